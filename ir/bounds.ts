@@ -1,0 +1,169 @@
+import type { Expr, Var } from './expr.ts';
+import {
+  difference,
+  exprOf,
+  numberOf,
+  ofAtom,
+  ofNumber,
+  type Polynomial,
+  plus,
+  product,
+  scale,
+  sum,
+  type Term,
+} from './polynomial.ts';
+import { polynomialOf } from './simplify.ts';
+
+const { floor, max, min } = Math;
+
+/** Inclusive bounds. An infinite one depends on a size, and such values are taken not to overflow. */
+export type Interval = readonly [least: number, greatest: number];
+
+const INT32: Interval = [-(2 ** 31), 2 ** 31 - 1];
+const intervals = new WeakMap<Expr, Interval>();
+
+/** Whether a value in `interval` may have wrapped around, so that only ring identities hold for it. */
+export function mayOverflow([least, greatest]: Interval): boolean {
+  return (least < INT32[0] && least > -Infinity) || (greatest > INT32[1] && greatest < Infinity);
+}
+
+/** Numeric bounds of an `int32` expression. */
+export function intervalOf(expr: Expr): Interval {
+  const interval = polynomialInterval(polynomialOf(expr));
+  return mayOverflow(interval) ? INT32 : interval;
+}
+
+function multiply([a, b]: Interval, [c, d]: Interval): Interval {
+  const corners = [a * c || 0, a * d || 0, b * c || 0, b * d || 0];
+  return [min(...corners), max(...corners)];
+}
+
+export function polynomialInterval(polynomial: Polynomial): Interval {
+  let [least, greatest] = [0, 0];
+  for (const { coefficient, factors } of polynomial) {
+    let term: Interval = [coefficient, coefficient];
+    for (const factor of factors) term = multiply(term, atomInterval(factor));
+    least += term[0];
+    greatest += term[1];
+  }
+  return [least, greatest];
+}
+
+function atomInterval(atom: Expr): Interval {
+  let interval = intervals.get(atom);
+  if (!interval) {
+    interval = deriveInterval(atom);
+    intervals.set(atom, interval);
+  }
+  return interval;
+}
+
+function deriveInterval(atom: Expr): Interval {
+  if (atom.kind === 'axis') return [0, max(0, intervalOf(atom.extent)[1] - 1)];
+  if (atom.kind === 'size') {
+    const [least, greatest] = atom.definition ? intervalOf(atom.definition) : [0, Infinity];
+    return [max(0, least), greatest];
+  }
+  if (atom.kind === 'cast' && atom.a.dtype === 'bool') return [0, 1];
+  if (atom.kind !== 'binary' && atom.kind !== 'select') return INT32;
+  const [[a, b], [c, d]] = [intervalOf(atom.a), intervalOf(atom.b)];
+  if (atom.kind === 'select') return [min(a, c), max(b, d)];
+  if (atom.op === 'min') return [min(a, c), min(b, d)];
+  if (atom.op === 'max') return [max(a, c), max(b, d)];
+  if (atom.op === 'floorMod' && c >= 0) return [0, max(0, min(d - 1, a >= 0 ? b : Infinity))];
+  if (atom.op === 'floorDiv' && c > 0 && c === d) return [floor(a / c), floor(b / c)];
+  if (atom.op === 'floorDiv' && c >= 0) return [min(0, a), max(0, b)];
+  return INT32;
+}
+
+export type Side = 'least' | 'greatest';
+const opposite = (side: Side): Side => (side === 'least' ? 'greatest' : 'least');
+
+/** A bound of `polynomial` over all values of the axes that pass `varies`, in terms of the other variables. */
+export function extreme(
+  polynomial: Polynomial,
+  side: Side,
+  varies: (variable: Var) => boolean,
+): Polynomial | undefined {
+  const parts: Polynomial[] = [];
+  for (const term of polynomial) {
+    const part = termExtreme(term, side, varies);
+    if (!part) return undefined;
+    parts.push(part);
+  }
+  return sum(...parts);
+}
+
+function termExtreme(term: Term, side: Side, varies: (variable: Var) => boolean): Polynomial | undefined {
+  const moves = (factor: Expr): boolean => factor.touchesMemory || factor.vars.some(varies);
+  if (!term.factors.some(moves)) return [term];
+  if (term.factors.length > 1 && term.factors.some((factor) => atomInterval(factor)[0] < 0)) return undefined;
+  const factorSide = term.coefficient > 0 ? side : opposite(side);
+  let bound = ofNumber(term.coefficient);
+  for (const factor of term.factors) {
+    const factorBound = moves(factor) ? atomExtreme(factor, factorSide, varies) : ofAtom(factor);
+    if (!factorBound) return undefined;
+    bound = product(bound, factorBound);
+  }
+  return bound;
+}
+
+function atomExtreme(atom: Expr, side: Side, varies: (variable: Var) => boolean): Polynomial | undefined {
+  const boundOf = (expr: Expr, which = side): Polynomial | undefined => {
+    const polynomial = polynomialOf(expr);
+    return mayOverflow(polynomialInterval(polynomial)) ? undefined : extreme(polynomial, which, varies);
+  };
+  if (atom.kind === 'axis') return side === 'least' ? [] : plus(polynomialOf(atom.extent), -1);
+  if (atom.kind === 'binary') {
+    const fixedDivisor = !atom.b.touchesMemory && !atom.b.vars.some(varies) && intervalOf(atom.b)[0] >= 0;
+    if (atom.op === 'floorMod' && fixedDivisor) return side === 'least' ? [] : plus(polynomialOf(atom.b), -1);
+    const [a, b] = [boundOf(atom.a), boundOf(atom.b)];
+    if (atom.op === 'floorDiv' && fixedDivisor && a) return polynomialOf(exprOf(a).floorDiv(atom.b));
+    if (atom.op === 'min' || atom.op === 'max') {
+      if (a && b) return polynomialOf(exprOf(a)[atom.op](exprOf(b)));
+      if ((a || b) && (atom.op === 'min') === (side === 'greatest')) return a ?? b;
+    }
+  }
+  const numeric = atomInterval(atom)[side === 'least' ? 0 : 1];
+  return numeric > INT32[0] && numeric < INT32[1] ? ofNumber(numeric) : undefined;
+}
+
+const MAX_PROOF_DEPTH = 5;
+
+/** True if `polynomial >= 0` for every value of its variables; false if that is unknown. */
+export function isNonNegative(polynomial: Polynomial, depth = 0): boolean {
+  const [least, greatest] = polynomialInterval(polynomial);
+  if (least >= 0) return true;
+  if (greatest < 0 || depth > MAX_PROOF_DEPTH) return false;
+  const isAxis = (variable: Var): boolean => variable.kind === 'axis';
+  if (polynomial.some((term) => term.factors.some((factor) => factor.vars.some(isAxis)))) {
+    const lowest = extreme(polynomial, 'least', isAxis);
+    return lowest !== undefined && isNonNegative(lowest, depth + 1);
+  }
+  for (const term of polynomial) {
+    const cases = weaken(polynomial, term);
+    if (cases) return cases.some((all) => all.every((weaker) => isNonNegative(weaker, depth + 1)));
+  }
+  return false;
+}
+
+/** Removes one opaque factor of `term`: `polynomial` is non-negative if all the polynomials of some answer are. */
+function weaken(polynomial: Polynomial, term: Term): Polynomial[][] | undefined {
+  if (term.factors.length !== 1) return undefined;
+  const [atom] = term.factors;
+  const rest = difference(polynomial, [term]);
+  const using = (value: Polynomial): Polynomial => sum(rest, scale(value, term.coefficient));
+  if (atom.kind === 'size') return atom.definition && [[using(polynomialOf(atom.definition))]];
+  if (atom.kind !== 'binary') return undefined;
+  const [a, b] = [polynomialOf(atom.a), polynomialOf(atom.b)];
+  if (mayOverflow(polynomialInterval(a)) || mayOverflow(polynomialInterval(b))) return undefined;
+  if (atom.op === 'min' || atom.op === 'max') {
+    const eitherWillDo = (atom.op === 'max') === term.coefficient > 0;
+    return eitherWillDo ? [[using(a)], [using(b)]] : [[using(a), using(b)]];
+  }
+  const divisor = numberOf(b);
+  if (atom.op !== 'floorDiv' || divisor === undefined || divisor <= 0) return undefined;
+  // divisor * (a // divisor) lies in [a - divisor + 1, a], and a whole number above -1 is not negative.
+  const multiple = term.coefficient > 0 ? plus(a, 1 - divisor) : a;
+  return [[plus(sum(scale(rest, divisor), scale(multiple, term.coefficient)), divisor - 1)]];
+}

@@ -1,0 +1,43 @@
+/** The kinds of mistake that a user can make. These strings are stable. */
+export type ErrorCode =
+  | 'definition' // a tensor expression, tag or operator call that has no meaning
+  | 'type'
+  | 'shape'
+  | 'bounds' // a read or a lookup outside its tensor
+  | 'schedule'
+  | 'fusion'
+  | 'model' // a model file that is malformed
+  | 'unsupported'
+  | 'limit'
+  | 'input' // values given to a run
+  | 'file'
+  | 'artifact'
+  | 'environment' // a missing compiler, device or engine feature
+  | 'usage';
+
+/** The one class that users' mistakes throw. Any other error is a fault in the compiler. */
+export class TopiError extends Error {
+  override readonly name = 'TopiError';
+  readonly code: ErrorCode;
+
+  constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.code = code;
+  }
+}
+
+/** Runs `action`, putting `context` in front of the message of any user error that it throws. */
+export function inContext<T>(context: string | (() => string), action: () => T): T {
+  try {
+    return action();
+  } catch (error) {
+    if (!(error instanceof TopiError)) throw error;
+    const prefix = typeof context === 'string' ? context : context();
+    throw new TopiError(error.code, `${prefix} ${error.message}`, { cause: error });
+  }
+}
+
+/** A user's name as it appears in a message: quoted, and on one line. */
+export function quote(name: string): string {
+  return JSON.stringify(name);
+}

@@ -1,0 +1,58 @@
+import type { DType } from './dtype.ts';
+import type { Expr, Size } from './expr.ts';
+import type { Requirement } from './requirement.ts';
+import type { Shape } from './shape.ts';
+import type { Buffer, Stmt } from './stmt.ts';
+
+/** One loop nest as a function: a launch on CUDA, a function over a range on wasm. */
+export interface Routine {
+  readonly name: string;
+  /** Every global buffer that `body` touches. No two overlap. */
+  readonly params: readonly Buffer[];
+  readonly body: Stmt;
+}
+
+/** Where a buffer lies while the model runs. */
+export type Place =
+  | { readonly kind: 'input' | 'output' | 'slot'; readonly index: number }
+  | { readonly kind: 'weight'; readonly offset: number };
+
+export interface Call {
+  /** Calls with the same structure share a routine. */
+  readonly routine: Routine;
+  readonly args: readonly Place[];
+  /** The position in `Program.kernels` of the fusion group that it belongs to. */
+  readonly kernel: number;
+}
+
+export interface Port {
+  readonly name: string;
+  readonly dtype: DType;
+  readonly shape: Shape;
+  /** For a scalar input whose value is a size: that symbol. */
+  readonly binds?: Size;
+}
+
+export interface KernelInfo {
+  readonly name: string;
+  /** The model's own node names, and the operator of each. */
+  readonly nodes: readonly string[];
+  readonly operators: readonly string[];
+}
+
+/** A whole model, lowered: what a target turns into files. */
+export interface Program {
+  readonly inputs: readonly Port[];
+  readonly outputs: readonly Port[];
+  /** The sizes that the caller chooses, in the order of their first use by an input. All others derive from them. */
+  readonly symbols: readonly Size[];
+  /** To be checked in order, in arithmetic wider than 32 bits. They include that every shape is within the limits. */
+  readonly requirements: readonly Requirement[];
+  /** The arena. A slot holds one buffer at a time, so it needs the largest of its sizes, given in bytes. */
+  readonly slots: readonly (readonly Expr[])[];
+  /** Every weight starts at a multiple of 64 bytes. */
+  readonly weights: Uint8Array;
+  readonly kernels: readonly KernelInfo[];
+  /** To be run in order. */
+  readonly calls: readonly Call[];
+}

@@ -1,0 +1,44 @@
+import { type Expr, Value } from './expr.ts';
+import { bind, substitution } from './traverse.ts';
+
+/** A commutative, associative way to combine two tuples, with the tuple that changes nothing. */
+export interface Reducer {
+  readonly left: readonly Value[];
+  readonly right: readonly Value[];
+  /** The combination, in terms of `left` and `right`. */
+  readonly combined: readonly Expr[];
+  readonly identity: readonly Expr[];
+}
+
+export function makeReducer(
+  identity: readonly Expr[],
+  combination: (left: readonly Expr[], right: readonly Expr[]) => readonly Expr[],
+): Reducer {
+  const [left, right] = ['a', 'b'].map((name) => identity.map(({ dtype }, i) => new Value(`${name}${i}`, dtype)));
+  return { left, right, combined: combination(left, right), identity };
+}
+
+export function combine(reducer: Reducer, left: readonly Expr[], right: readonly Expr[]): Expr[] {
+  return reducer.combined.map(substitution(bind([...reducer.left, ...reducer.right], [...left, ...right])));
+}
+
+/** The reducer that runs several side by side, on their tuples joined end to end. */
+export function joinReducers(reducers: readonly Reducer[]): Reducer {
+  const identity = reducers.flatMap((reducer) => reducer.identity);
+  return makeReducer(identity, (left, right) => {
+    let end = 0;
+    return reducers.flatMap((reducer) => {
+      const start = end;
+      end += reducer.identity.length;
+      return combine(reducer, left.slice(start, end), right.slice(start, end));
+    });
+  });
+}
+
+/** Whether element `i` of the tuple is a plain sum. */
+export function isSum({ left, right, combined }: Reducer, i: number): boolean {
+  const expr = combined[i];
+  return (
+    expr.kind === 'binary' && expr.op === 'add' && expr.operands.includes(left[i]) && expr.operands.includes(right[i])
+  );
+}

@@ -1,0 +1,28 @@
+import { isConstant } from './construct.ts';
+import { type ErrorCode, TopiError } from './errors.ts';
+import type { Expr } from './expr.ts';
+import { expandSizes } from './shape.ts';
+import { simplify } from './simplify.ts';
+
+/** A condition on sizes that is checked before any kernel starts. */
+export interface Requirement {
+  readonly condition: Expr;
+  /** What to say when it fails: text, and sizes whose values are filled in. */
+  readonly message: readonly (string | Expr)[];
+}
+
+/** What is left of a condition for the run to check: nothing if it is known to hold. One known to fail throws. */
+export function requirement(
+  condition: Expr,
+  message: Requirement['message'],
+  code: ErrorCode = 'shape',
+): Requirement[] {
+  const open = simplify(expandSizes(condition));
+  if (isConstant(open, 0)) throw new TopiError(code, message.map(String).join(''));
+  return isConstant(open, 1) ? [] : [{ condition: open, message }];
+}
+
+/** A shape as part of a requirement's message. */
+export function shapeInMessage(shape: readonly Expr[]): (string | Expr)[] {
+  return ['[', ...shape.flatMap((dim, i) => (i === 0 ? [dim] : [',', dim])), ']'];
+}

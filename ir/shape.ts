@@ -1,0 +1,106 @@
+import { constantOf, int, isConstant, toExpr } from './construct.ts';
+import { elementCount, MAX_ELEMENTS, MAX_RANK } from './dtype.ts';
+import { TopiError } from './errors.ts';
+import { type Expr, isExpr, Size } from './expr.ts';
+import { intern } from './intern.ts';
+import { polynomialOf, simplify } from './simplify.ts';
+import { rewriter } from './traverse.ts';
+
+export type Shape = readonly Expr[];
+export type DimLike = Expr | number;
+
+/** `expr` with each derived size replaced by its definition. */
+export function expandSizes(expr: Expr): Expr {
+  if (!expr.vars.some((variable) => variable.kind === 'size' && variable.definition)) return expr;
+  return rewriter({ before: (node) => (node.kind === 'size' ? (node.definition ?? node) : undefined) })(expr);
+}
+
+function isProductOfSizes(expr: Expr): boolean {
+  const terms = polynomialOf(expr);
+  const isPlain = ({ coefficient, factors }: (typeof terms)[number]): boolean =>
+    coefficient > 0 && factors.every(({ kind }) => kind === 'size');
+  return expr.kind === 'const' || (terms.length === 1 && isPlain(terms[0]));
+}
+
+/**
+ * The canonical form of a dimension: a number times sizes. Anything else, such as `(h + 1) // 2`, becomes a derived
+ * size. So every stride is a single term, however many layers a symbolic image has passed through.
+ */
+export function dimension(extent: DimLike): Expr {
+  if (!isExpr(extent) && !Number.isInteger(extent)) {
+    throw new TopiError('shape', `a dimension must be a whole number or a te.size, not ${String(extent)}`);
+  }
+  if (!isExpr(extent) && extent > MAX_ELEMENTS) {
+    throw new TopiError('limit', `a dimension of ${extent} is past the limit of 2^31 - 1 elements in a tensor`);
+  }
+  const given = toExpr(extent, 'int32');
+  if (given.dtype !== 'int32' || given.touchesMemory || given.vars.some(({ kind }) => kind !== 'size')) {
+    throw new TopiError('shape', `the dimension ${given} must be an int32 made of numbers and sizes alone`);
+  }
+  let dim = simplify(given);
+  if (!isProductOfSizes(dim)) dim = simplify(expandSizes(dim));
+  if ((constantOf(dim) ?? 0) < 0) throw new TopiError('shape', `a dimension cannot be ${dim}`);
+  return isProductOfSizes(dim) ? dim : intern('derived', [dim], () => new Size(String(dim), dim));
+}
+
+/** A shape in canonical form, within the limits on rank and size. */
+export function toShape(extents: readonly DimLike[]): Shape {
+  if (!Array.isArray(extents)) throw new TopiError('shape', `a shape must be a list, not ${String(extents)}`);
+  if (extents.length > MAX_RANK)
+    throw new TopiError('limit', `rank ${extents.length} is past the limit of ${MAX_RANK}`);
+  const shape = extents.map(dimension);
+  if (elementCount(shape.map((dim) => constantOf(dim) ?? 1)) > MAX_ELEMENTS) {
+    throw new TopiError('limit', `the shape ${printShape(shape)} is past the limit of 2^31 - 1 elements in a tensor`);
+  }
+  return shape;
+}
+
+/** True if the two are equal for all sizes; false if they differ or that is unknown. */
+export function sameDim(a: Expr, b: Expr): boolean {
+  return a === b || ((a.kind !== 'const' || b.kind !== 'const') && isConstant(simplify(expandSizes(a.sub(b))), 0));
+}
+
+export const sameShape = (a: Shape, b: Shape): boolean =>
+  a.length === b.length && a.every((dim, i) => sameDim(dim, b[i]));
+
+export const printShape = (shape: readonly DimLike[]): string => `[${shape.map(String).join(',')}]`;
+
+/** The number of elements. */
+export const volume = (shape: Shape): Expr => simplify(shape.reduce((count, dim) => count.mul(dim), int(1)));
+
+/** The extents, if all are known. */
+export function staticShape(shape: Shape): number[] | undefined {
+  const extents = shape.map(constantOf);
+  return extents.every((extent) => extent !== undefined) ? extents : undefined;
+}
+
+const TYPICAL_SIZE = 64;
+
+/** A figure for cost models and tile choices, which take every symbol to be of a middling size. */
+export function estimate(extent: Expr): number {
+  return polynomialOf(extent).reduce(
+    (total, { coefficient, factors }) =>
+      total + factors.reduce((term, factor) => term * estimateFactor(factor), coefficient),
+    0,
+  );
+}
+
+function estimateFactor(factor: Expr): number {
+  const isDivision = factor.kind === 'binary' && factor.op === 'floorDiv';
+  return isDivision ? Math.max(1, Math.floor(estimate(factor.a) / estimate(factor.b))) : TYPICAL_SIZE;
+}
+
+export const estimateVolume = (shape: Shape): number => elementCount(shape.map(estimate));
+
+/** The row-major position of `indices`. */
+export function flatIndex(indices: readonly Expr[], shape: Shape): Expr {
+  return indices.reduce((flat, index, i) => flat.mul(shape[i]).add(index), int(0));
+}
+
+/** The indices at row-major position `flat`. */
+export function unflatten(flat: Expr, shape: Shape): Expr[] {
+  return shape.map((dim, i) => {
+    const high = flat.floorDiv(volume(shape.slice(i + 1)));
+    return i === 0 ? high : high.floorMod(dim);
+  });
+}

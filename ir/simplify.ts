@@ -1,0 +1,132 @@
+import { isNonNegative, mayOverflow, polynomialInterval } from './bounds.ts';
+import { binary, bool, conjuncts, isComparison, isConstant, withOperands } from './construct.ts';
+import { quotient, rejoin, remainder } from './divide.ts';
+import type { Binary, Expr } from './expr.ts';
+import { difference, exprOf, ofAtom, ofNumber, type Polynomial, plus, product, scale, sum } from './polynomial.ts';
+import { rewriter } from './traverse.ts';
+
+const MAX_TERMS = 64;
+const polynomials = new WeakMap<Expr, Polynomial>();
+const simplified = new WeakMap<Expr, Expr>();
+
+/** The normal form of an `int32` expression. */
+export function polynomialOf(expr: Expr): Polynomial {
+  let polynomial = polynomials.get(expr);
+  if (!polynomial) {
+    polynomial = normalise(expr);
+    // Coefficients must stay exact, and a product of sums must not explode.
+    const tame =
+      polynomial.length <= MAX_TERMS && polynomial.every(({ coefficient }) => (coefficient | 0) === coefficient);
+    if (!tame) polynomial = ofAtom(expr);
+    polynomials.set(expr, polynomial);
+  }
+  return polynomial;
+}
+
+function normalise(expr: Expr): Polynomial {
+  if (expr.kind === 'const') return ofNumber(expr.value as number);
+  if (expr.kind === 'axis' && isConstant(expr.extent, 1)) return [];
+  if (expr.kind === 'unary' && expr.op === 'neg') return scale(polynomialOf(expr.a), -1);
+  const arithmetic = expr.kind === 'binary' ? normaliseBinary(expr) : undefined;
+  if (arithmetic) return arithmetic;
+  const atom = expr.touchesMemory ? expr : withOperands(expr, expr.operands.map(simplify));
+  return atom === expr ? ofAtom(atom) : polynomialOf(atom);
+}
+
+function normaliseBinary({ op, a: left, b: right }: Binary): Polynomial | undefined {
+  const [a, b] = [polynomialOf(left), polynomialOf(right)];
+  const exact = (): boolean => !mayOverflow(polynomialInterval(a)) && !mayOverflow(polynomialInterval(b));
+  const bothNonNegative = (): boolean => exact() && isNonNegative(a) && isNonNegative(b);
+  switch (op) {
+    case 'add':
+      return rejoin(sum(a, b));
+    case 'sub':
+      return rejoin(difference(a, b));
+    case 'mul':
+      return product(a, b);
+    case 'floorDiv':
+      return quotient(a, b);
+    case 'floorMod':
+      return remainder(a, b);
+    case 'truncDiv':
+      return bothNonNegative() ? quotient(a, b) : undefined;
+    case 'truncMod':
+      return bothNonNegative() ? remainder(a, b) : undefined;
+    case 'min':
+    case 'max':
+      if (!exact()) return undefined;
+      if (isNonNegative(difference(b, a))) return op === 'min' ? a : b;
+      return isNonNegative(difference(a, b)) ? (op === 'min' ? b : a) : undefined;
+    default:
+      return undefined;
+  }
+}
+
+function isIndexComparison(expr: Expr): expr is Binary {
+  return expr.kind === 'binary' && isComparison(expr.op) && expr.a.dtype === 'int32' && !expr.touchesMemory;
+}
+
+/** For `a < b` or `a <= b` on indices, or its negation, the polynomial that is non-negative exactly when it holds. */
+export function slackOf(condition: Expr): Polynomial | undefined {
+  if (condition.kind === 'unary' && condition.op === 'not') {
+    const slack = slackOf(condition.a);
+    return slack && plus(scale(slack, -1), -1);
+  }
+  if (!isIndexComparison(condition) || (condition.op !== 'lt' && condition.op !== 'le')) return undefined;
+  const [a, b] = [polynomialOf(condition.a), polynomialOf(condition.b)];
+  if (mayOverflow(polynomialInterval(a)) || mayOverflow(polynomialInterval(b))) return undefined;
+  return plus(difference(b, a), condition.op === 'lt' ? -1 : 0);
+}
+
+function simplifyComparison(comparison: Binary): Expr {
+  const [a, b] = [simplify(comparison.a), simplify(comparison.b)];
+  const holds = (condition: Expr): boolean => {
+    const slack = slackOf(condition);
+    return slack ? isNonNegative(slack) : isConstant(condition, 1);
+  };
+  const same = binary(comparison.op, a, b);
+  if (comparison.op === 'lt' || comparison.op === 'le') {
+    return holds(same) ? bool(true) : holds(same.not()) ? bool(false) : same;
+  }
+  if (a === b) return bool(comparison.op === 'eq');
+  return holds(a.lt(b)) || holds(b.lt(a)) ? bool(comparison.op === 'ne') : same;
+}
+
+/** Puts the indices in `expr` in normal form and decides what conditions it can. Floats get no algebra. */
+export function simplify(root: Expr): Expr {
+  if (root.kind === 'const') return root;
+  const shortcut = (expr: Expr): Expr | undefined => {
+    const known = simplified.get(expr);
+    if (known || expr.touchesMemory || expr.lanes > 1) return known;
+    if (expr.dtype !== 'int32' && !isIndexComparison(expr)) return undefined;
+    const result = isIndexComparison(expr) ? simplifyComparison(expr) : exprOf(polynomialOf(expr));
+    simplified.set(expr, result);
+    return result;
+  };
+  const after = (expr: Expr, operands: readonly Expr[]): Expr => {
+    const result = withOperands(expr, operands);
+    simplified.set(expr, result);
+    return result;
+  };
+  return shortcut(root) ?? rewriter({ before: shortcut, after })(root);
+}
+
+/** True if `condition` always holds where the conditions `given` do; false if that is unknown. */
+export function proves(condition: Expr, given: readonly Expr[] = []): boolean {
+  const facts = given.flatMap((fact) => conjuncts(simplify(fact)));
+  const slacks = facts.flatMap((fact) => {
+    const differs = fact.kind === 'unary' && fact.a.kind === 'binary' && fact.a.op === 'eq' ? fact.a : undefined;
+    const unequal = differs ?? (fact.kind === 'binary' && fact.op === 'ne' ? fact : undefined);
+    // A value that is at least `b` and is not `b` is above it.
+    const strict =
+      unequal && isIndexComparison(unequal) && proves(unequal.b.le(unequal.a)) ? unequal.b.lt(unequal.a) : fact;
+    const slack = slackOf(strict);
+    return slack ? [slack] : [];
+  });
+  return conjuncts(simplify(condition)).every((part) => {
+    const slack = slackOf(part);
+    return (
+      facts.includes(part) || (slack !== undefined && slacks.some((fact) => isNonNegative(difference(slack, fact))))
+    );
+  });
+}

@@ -1,0 +1,127 @@
+import { int, isConstant } from './construct.ts';
+import type { DType } from './dtype.ts';
+import { Axis, type Expr, freshId, type Source } from './expr.ts';
+import type { Reducer } from './reducer.ts';
+import type { Shape } from './shape.ts';
+
+/** `shared` belongs to a block of GPU threads and `local` to one thread. On wasm both belong to one thread. */
+export type Scope = 'global' | 'shared' | 'local';
+
+/** Memory in row-major order. */
+export interface Buffer extends Source {
+  readonly scope: Scope;
+  /** Asks for two copies, so that the next tile can be fetched while this one is used. */
+  readonly doubled?: boolean;
+}
+
+export function makeBuffer(name: string, dtype: DType, shape: Shape, scope: Scope): Buffer {
+  return { id: freshId(), name, dtype, shape, scope };
+}
+
+export const THREAD_AXES = ['threadIdx.x', 'threadIdx.y', 'threadIdx.z'] as const;
+export const BLOCK_AXES = ['blockIdx.x', 'blockIdx.y', 'blockIdx.z'] as const;
+export type ThreadAxis = (typeof THREAD_AXES)[number];
+export type GpuAxis = ThreadAxis | (typeof BLOCK_AXES)[number];
+export type LoopMode = 'serial' | 'parallel' | 'vectorized' | 'unrolled' | GpuAxis;
+
+export const isThreadAxis = (mode: string): mode is ThreadAxis => mode.startsWith('threadIdx');
+export const isGpuAxis = (mode: string): mode is GpuAxis => isThreadAxis(mode) || mode.startsWith('blockIdx');
+
+const threadIndices = new Map<ThreadAxis, Axis>();
+
+/** A thread's own position, for guards outside any loop that is bound to `axis`. */
+export function threadIndex(axis: ThreadAxis): Axis {
+  if (!threadIndices.has(axis)) threadIndices.set(axis, new Axis(axis, int(1024)));
+  return threadIndices.get(axis) as Axis;
+}
+
+/** A loop nest. */
+export type Stmt = For | Store | If | Block | Allocate | Barrier | AllReduce;
+
+/**
+ * Runs `body` for `variable` in `[begin, end)`, which lies inside the variable's own range.
+ * All loops of a launch that are bound to one GPU axis have one extent, and their variables are that axis's index.
+ * Whatever stands outside such a loop is run by every thread.
+ */
+export interface For {
+  readonly kind: 'for';
+  readonly variable: Axis;
+  readonly begin: Expr;
+  readonly end: Expr;
+  readonly mode: LoopMode;
+  readonly body: Stmt;
+}
+
+export interface Write {
+  readonly buffer: Buffer;
+  readonly indices: readonly Expr[];
+  readonly value: Expr;
+}
+
+/** Evaluates everything, then writes everything, as a tuple reducer needs. */
+export interface Store {
+  readonly kind: 'store';
+  readonly writes: readonly Write[];
+}
+
+/** A vector condition runs `body` for the lanes where it holds. */
+export interface If {
+  readonly kind: 'if';
+  readonly condition: Expr;
+  readonly body: Stmt;
+  /** Set when nothing reads what `body` would write past the condition, so that it only keeps accesses in bounds. */
+  readonly optional?: boolean;
+}
+
+export interface Block {
+  readonly kind: 'block';
+  readonly statements: readonly Stmt[];
+}
+
+/** `buffer` exists, uninitialised, while `body` runs. Its shape depends on sizes alone. */
+export interface Allocate {
+  readonly kind: 'allocate';
+  readonly buffer: Buffer;
+  readonly body: Stmt;
+}
+
+/** Waits for all the threads of a block. */
+export interface Barrier {
+  readonly kind: 'barrier';
+}
+
+/**
+ * Combines the tuple that `buffers` hold at `indices` over the threads that differ only along `threads`, and leaves
+ * the result there in each of them. Every thread of the block reaches it.
+ */
+export interface AllReduce {
+  readonly kind: 'allReduce';
+  readonly reducer: Reducer;
+  readonly buffers: readonly Buffer[];
+  readonly indices: readonly Expr[];
+  readonly threads: readonly ThreadAxis[];
+}
+
+export const NOTHING: Stmt = { kind: 'block', statements: [] };
+export const isNothing = (stmt: Stmt): boolean => stmt.kind === 'block' && stmt.statements.length === 0;
+
+export function block(parts: readonly Stmt[]): Stmt {
+  const statements = parts.flatMap((part) => (part.kind === 'block' ? part.statements : [part]));
+  return statements.length === 1 ? statements[0] : { kind: 'block', statements };
+}
+
+/** A loop over the whole range of `variable`. */
+export function loop(variable: Axis, mode: LoopMode, body: Stmt): Stmt {
+  return { kind: 'for', variable, begin: int(0), end: variable.extent, mode, body };
+}
+
+export function guarded(condition: Expr, body: Stmt, optional = false): Stmt {
+  if (isConstant(condition, 1) || isNothing(body)) return body;
+  return isConstant(condition, 0) ? NOTHING : { kind: 'if', condition, body, optional };
+}
+
+export const store = (writes: readonly Write[]): Stmt => ({ kind: 'store', writes });
+
+export function allocate(buffers: readonly Buffer[], body: Stmt): Stmt {
+  return buffers.reduceRight((inner: Stmt, buffer) => ({ kind: 'allocate', buffer, body: inner }), body);
+}
