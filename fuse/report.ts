@@ -1,0 +1,36 @@
+/** A node of the model, or a compute that belongs to no node. */
+export interface GroupMember {
+  readonly name: string;
+  readonly operator: string;
+  /** The tags of its stages in this group. */
+  readonly tags: readonly string[];
+  /** The nodes, inputs and constants that those stages read. */
+  readonly reads: readonly string[];
+}
+
+/** An edge to a later group, and why the two are not one. */
+export interface GroupBoundary {
+  /** The node whose result crosses, and the node that reads it. */
+  readonly producer: string;
+  readonly consumer: string;
+  /** The name of the reader's group. */
+  readonly group: string;
+  readonly reason: string;
+}
+
+/** A fusion group: one kernel. Counts are null when they depend on a symbol. */
+export interface FusionGroup {
+  readonly name: string;
+  /** A node that is cheap to recompute, or is made of several stages, may be a member of several groups. */
+  readonly members: readonly GroupMember[];
+  readonly inputs: readonly string[];
+  readonly outputs: readonly string[];
+  /** The schedule rule that was chosen, or `hand` for the user's own schedule. */
+  readonly rule: string;
+  /** Arithmetic operations, counting a function such as `exp` as one. */
+  readonly operations: number | null;
+  /** Bytes read and written, and what the same stages would move as kernels of their own. */
+  readonly bytes: number | null;
+  readonly bytesUnfused: number | null;
+  readonly boundaries: readonly GroupBoundary[];
+}

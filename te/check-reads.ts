@@ -1,0 +1,129 @@
+import { extreme } from '../ir/bounds.ts';
+import { allOf, fault, ifThenElse, int, isConstant, load, select, withOperands } from '../ir/construct.ts';
+import { bytesOf, isUnsigned } from '../ir/dtype.ts';
+import { quote, TopiError } from '../ir/errors.ts';
+import type { Axis, Expr, Source } from '../ir/expr.ts';
+import { exprOf } from '../ir/polynomial.ts';
+import { type Requirement, requirement } from '../ir/requirement.ts';
+import { expandSizes } from '../ir/shape.ts';
+import { polynomialOf, proves, simplify } from '../ir/simplify.ts';
+import { rewriter } from '../ir/traverse.ts';
+import type { Definition } from './definition.ts';
+
+/**
+ * How much of a body's indexing is taken on trust. `none` proves each read in bounds or has the run check it.
+ * `indices` checks only lookups, and `all` nothing: for operators whose shape rule already keeps reads in bounds.
+ */
+export type Trust = 'none' | 'indices' | 'all';
+
+const isLookup = (index: Expr): boolean =>
+  index.dtype !== 'int32' || index.touchesMemory || index.vars.some(({ kind }) => kind === 'value');
+
+/** A loaded index as a position, and whether it is one. The test comes before any narrowing to 32 bits. */
+function lookup(given: Expr, dim: Expr): { position: Expr; valid: Expr } {
+  const index = bytesOf(given.dtype) < 4 ? given.cast('int32') : given;
+  const extent = dim.cast(index.dtype);
+  const narrow = index.cast('int32');
+  if (isUnsigned(index.dtype)) return { position: narrow, valid: index.lt(extent) };
+  return {
+    position: select(narrow.lt(0), narrow.add(dim), narrow),
+    valid: index.ge(extent.neg()).and(index.lt(extent)),
+  };
+}
+
+/** The least and greatest value of an index that is linear in its axes, so that both are reached. */
+function reach(index: Expr): [Expr, Expr] | undefined {
+  const terms = polynomialOf(index);
+  const moving = terms.flatMap(({ factors }) => factors.filter(({ vars }) => vars.some(({ kind }) => kind === 'axis')));
+  if (moving.some(({ kind }) => kind !== 'axis') || new Set(moving).size < moving.length) return undefined;
+  const [least, greatest] = (['least', 'greatest'] as const).map((side) =>
+    extreme(terms, side, ({ kind }) => kind === 'axis'),
+  );
+  return least && greatest && [exprOf(least), exprOf(greatest)];
+}
+
+/** Makes every read of a definition safe: proved in bounds, required of the sizes, or guarded by a fault. */
+export function checkReads(
+  definition: Definition,
+  owner: string,
+  trust: Trust,
+): { definition: Definition; requirements: Requirement[] } {
+  const requirements: Requirement[] = [];
+
+  /** What remains to test while running, for an index that is no lookup. */
+  const residue = (
+    source: Source,
+    axis: number,
+    index: Expr,
+    loops: readonly Axis[],
+    given: readonly Expr[],
+  ): Expr[] => {
+    const dim = source.shape[axis];
+    const open = [index.ge(0), index.lt(dim)].filter((bound) => !proves(bound, given));
+    if (open.length === 0 || loops.some(({ extent }) => isConstant(extent, 0))) return [];
+    const range = given.length === 0 ? reach(index) : undefined;
+    const reads = `${owner} reads ${quote(source.name)} out of bounds: index ${index} of axis ${axis}`;
+    if (!range) {
+      const never = given.length === 0 && open.some((bound) => proves(bound.not()));
+      if (never) throw new TopiError('bounds', `${reads} is never in 0..${dim}`);
+      return open;
+    }
+    const message = [`${reads} runs from `, range[0], ' to ', range[1], ', and the extent is ', dim];
+    const inside = requirement(range[0].ge(0).and(range[1].lt(dim)), message, 'bounds');
+    const idle = loops.reduce((any, { extent }) => any.or(expandSizes(extent).eq(0)), int(0).ne(0));
+    requirements.push(...inside.flatMap(({ condition }) => requirement(condition.or(idle), message)));
+    return [];
+  };
+
+  /** The positions that `indices` stand for, and the test that they are inside `source`. */
+  const locate = (source: Source, indices: readonly Expr[], loops: readonly Axis[], given: readonly Expr[]) => {
+    const tests: Expr[] = [];
+    const positions = indices.map((index, axis) => {
+      if (trust === 'all') return index.cast('int32');
+      if (!isLookup(index)) {
+        if (trust === 'none') tests.push(...residue(source, axis, index, loops, given));
+        return index;
+      }
+      const { position, valid } = lookup(index, source.shape[axis]);
+      tests.push(valid);
+      return position;
+    });
+    return { positions, valid: simplify(allOf(tests)) };
+  };
+
+  const failure = `${owner} has an index that is out of range`;
+  const guard = (loops: readonly Axis[], given: readonly Expr[]): ((expr: Expr) => Expr) => {
+    const visit = rewriter({
+      before: (expr) => {
+        if (!expr.touchesMemory) return expr;
+        if (expr.kind !== 'select' || !expr.lazy || trust !== 'none') return undefined;
+        const [a, b] = [expr.condition, expr.condition.not()].map((fact) => guard(loops, [...given, fact]));
+        return ifThenElse(visit(expr.condition), a(expr.a), b(expr.b));
+      },
+      after: (expr, operands) => {
+        if (expr.kind !== 'load') return withOperands(expr, operands);
+        const { positions, valid } = locate(expr.source, operands, loops, given);
+        const read = load(expr.source, positions);
+        return isConstant(valid, 1) ? read : ifThenElse(valid, read, fault(failure, expr.dtype));
+      },
+    });
+    return visit;
+  };
+
+  const { axes, reduction, scatter } = definition;
+  const outer = guard(axes, []);
+  let checked: Definition = { ...definition, values: definition.values.map(outer) };
+  if (reduction) {
+    const loops = [...axes, ...reduction.axes];
+    const given = isConstant(reduction.where, 1) ? [] : [reduction.where];
+    const where = guard(loops, [])(reduction.where);
+    checked = { ...checked, reduction: { ...reduction, where, sources: reduction.sources.map(guard(loops, given)) } };
+  }
+  if (scatter) {
+    // A failed run has no result, so an update that is out of range may as well land on the first element.
+    const { positions, valid } = locate(scatter.base, scatter.indices.map(outer), axes, []);
+    const indices = positions.map((position) => ifThenElse(valid, position, fault(failure, 'int32')));
+    checked = { ...checked, scatter: { ...scatter, indices } };
+  }
+  return { definition: checked, requirements };
+}

@@ -1,0 +1,172 @@
+import { toExpr } from '../ir/construct.ts';
+import type { DType } from '../ir/dtype.ts';
+import { quote, TopiError } from '../ir/errors.ts';
+import { Axis, type Expr, type ExprLike, isExpr, type Var } from '../ir/expr.ts';
+import { joinReducers } from '../ir/reducer.ts';
+import type { Requirement } from '../ir/requirement.ts';
+import { type DimLike, type Shape, toShape } from '../ir/shape.ts';
+import { bind, loadsOf, substitution } from '../ir/traverse.ts';
+import { admits } from '../tags/index.ts';
+import { checkReads, type Trust } from './check-reads.ts';
+import { Compute, type Definition, exprsIn, mapDefinition } from './definition.ts';
+import { type PendingReduction, reductionsIn } from './reduce.ts';
+import { currentScope } from './scope.ts';
+import type { OfRank, Tensor } from './tensor.ts';
+
+export interface ComputeOptions {
+  readonly name?: string;
+  /** Checked against the body. Without it the tag is inferred. */
+  readonly tag?: string;
+  /** The type of a body that is a bare JavaScript literal: `float32` for a number, unless given. */
+  readonly dtype?: DType;
+}
+
+/** What the operator library may say beyond that. */
+export interface StageOptions extends ComputeOptions {
+  readonly trust?: Trust;
+  readonly requirements?: readonly Requirement[];
+}
+
+const AXIS_NAMES = 'ijlmpquvwxyz';
+
+/** One axis for each dimension, named after the parameters of `body` where its text shows them. */
+export function axesFor(shape: Shape, body?: (...args: never[]) => unknown, skipped = 0): Axis[] {
+  const parameters = body?.length ? /^[^(=]*\(([\w\s,$]*)\)|^\s*([\w$]+)\s*=>/.exec(String(body)) : undefined;
+  const names = (parameters?.[1] ?? parameters?.[2])?.split(',').slice(skipped) ?? [];
+  return shape.map((extent, i) => new Axis(names[i]?.trim() || AXIS_NAMES[i], extent));
+}
+
+export function bodyValue(value: ExprLike, dtype?: DType): Expr {
+  if (isExpr(value) && dtype && value.dtype !== dtype) {
+    throw new TopiError('type', `the body is ${value.dtype}, not the declared ${dtype}; convert it with .cast()`);
+  }
+  return toExpr(value, dtype ?? (typeof value === 'number' ? 'float32' : undefined));
+}
+
+/** The axes that a reduction's result varies with. */
+function freeAxes({ axes, sources, where }: PendingReduction): Axis[] {
+  const own = [where, ...sources].flatMap(({ vars }) => vars.filter((variable) => variable.kind === 'axis'));
+  const nested = reductionsIn([where, ...sources]).flatMap(freeAxes);
+  return [...new Set([...own, ...nested])].filter((axis) => !axes.includes(axis)).sort((a, b) => a.id - b.id);
+}
+
+/** A stage has one reduction. Those over the same points join it as a tuple; any other gets a stage of its own. */
+function placeReductions(given: Definition, options: StageOptions): { definition: Definition; needs: Requirement[] } {
+  const found = given.scatter ? [] : reductionsIn(given.values);
+  const last = found.at(-1);
+  const joined = found.filter(
+    ({ axes, where }) =>
+      where === last?.where && axes.length === last.axes.length && axes.every((axis, i) => axis === last.axes[i]),
+  );
+  const reduction = last && {
+    reducer: joinReducers(joined.map(({ reducer }) => reducer)),
+    axes: last.axes,
+    where: last.where,
+    sources: joined.flatMap(({ sources }) => sources),
+    results: joined.flatMap(({ results }) => results),
+  };
+  const needs = joined.flatMap(({ requirements }) => requirements);
+  const inner = reduction ? [reduction.where, ...reduction.sources] : [];
+  const nested = reductionsIn(inner);
+  const others = reductionsIn(exprsIn(given)).filter((other) => !joined.includes(other));
+  if (nested.length + others.length === 0) return { definition: { ...given, reduction }, needs };
+
+  const hoisted = new Map<Var, Expr>();
+  for (const apart of new Set([...nested, ...others])) {
+    if (loadsOf([apart.where, ...apart.sources]).some(({ source }) => (source as Tensor).op.kind === 'previous')) {
+      throw new TopiError('definition', 'the reductions of a scan that read its earlier results must share their axes');
+    }
+    const axes = freeAxes(apart);
+    const name = `${options.name ?? 'compute'}.reduced`;
+    const { outputs } = defineStage({ axes, values: apart.results }, { name, trust: options.trust });
+    for (const [result, read] of bind(
+      apart.results,
+      outputs.map((output) => output.at(...axes)),
+    ))
+      hoisted.set(result, read);
+  }
+  const definition = mapDefinition({ ...given, reduction }, substitution(hoisted));
+  return { definition, needs };
+}
+
+function checkVariables({ axes, values, reduction, scatter }: Definition, owner: string): void {
+  const check = (exprs: readonly Expr[], known: readonly Var[]): void => {
+    const stray = exprs
+      .flatMap(({ vars }) => vars)
+      .find((variable) => variable.kind !== 'size' && !known.includes(variable));
+    if (!stray) return;
+    const advice = 'reduce over it, as in te.sum(…, axis), or use one of its own indices';
+    throw new TopiError(
+      'definition',
+      `${owner} uses the axis ${quote(stray.name)}, which is not one of its own; ${advice}`,
+    );
+  };
+  check(
+    [...values, ...(scatter?.indices ?? [])],
+    [...axes, ...(reduction?.results ?? []), ...(scatter ? [scatter.current] : [])],
+  );
+  if (reduction) check([reduction.where, ...reduction.sources], [...axes, ...reduction.axes]);
+}
+
+/** Checks a body as its author wrote it, and makes it a stage. */
+export function defineStage(given: Definition, options: StageOptions): Compute {
+  const { origin, tag: scopeTag } = currentScope();
+  const name = origin?.node ?? options.name ?? 'compute';
+  const owner = `${origin ? 'node' : 'compute'} ${quote(name)}`;
+  const placed = placeReductions(given, options);
+  checkVariables(placed.definition, owner);
+  const { definition, requirements } = checkReads(placed.definition, owner, options.trust ?? 'none');
+  const inOwner = ({ condition, message }: Requirement): Requirement => ({
+    condition,
+    message: [`${owner}: `, ...message],
+  });
+  const stage = new Compute(definition, {
+    name,
+    origin,
+    declaredTag: options.tag ?? scopeTag,
+    requirements: [...[...(options.requirements ?? []), ...placed.needs].map(inOwner), ...requirements],
+  });
+  if (!admits(stage.tag, stage.structure)) {
+    const advice = `declare ${quote(stage.structure)}, or leave the tag out`;
+    throw new TopiError(
+      'definition',
+      `${owner} is tagged ${quote(stage.tag)}, but its body is ${stage.structure}; ${advice}`,
+    );
+  }
+  return stage;
+}
+
+type Body<S extends readonly DimLike[], Result> = (...indices: { -readonly [K in keyof S]: Axis }) => Result;
+
+/** `compute` in its two forms, taking `Options`. */
+export interface ComputeFunction<Options> {
+  <const S extends readonly DimLike[]>(shape: S, body: Body<S, ExprLike>, options?: Options): Tensor<OfRank<S, Expr>>;
+  <const S extends readonly DimLike[], const V extends readonly ExprLike[]>(
+    shape: S,
+    body: Body<S, V>,
+    options?: Options,
+  ): OfRank<V, Tensor<OfRank<S, Expr>>>;
+}
+
+/** `compute` with the options that only the operator library and the front ends may use. */
+export const computeStage = ((
+  shape: readonly DimLike[],
+  body: (...indices: Axis[]) => ExprLike | readonly ExprLike[],
+  options: StageOptions = {},
+) => {
+  const axes = axesFor(toShape(shape), body);
+  if (body.length > axes.length) {
+    throw new TopiError('definition', `the body takes ${body.length} indices, but the shape has rank ${axes.length}`);
+  }
+  const result = body(...axes);
+  const values = (Array.isArray(result) ? result : [result]).map((value) => bodyValue(value, options.dtype));
+  if (values.length === 0) throw new TopiError('definition', 'a compute needs at least one value');
+  const { outputs } = defineStage({ axes, values }, options);
+  return Array.isArray(result) ? outputs : outputs[0];
+}) as ComputeFunction<StageOptions>;
+
+/**
+ * Defines a tensor by a formula for its element at each index. A body that gives a list defines as many tensors, in
+ * one stage. Every read is proved in bounds here or checked by the run.
+ */
+export const compute: ComputeFunction<ComputeOptions> = computeStage;

@@ -1,0 +1,110 @@
+import { type Axis, type Expr, freshId, type Value } from '../ir/expr.ts';
+import type { Reducer } from '../ir/reducer.ts';
+import type { Requirement } from '../ir/requirement.ts';
+import type { Shape } from '../ir/shape.ts';
+import { loadsOf, postOrder } from '../ir/traverse.ts';
+import { inferTag } from './infer-tag.ts';
+import { Tensor } from './tensor.ts';
+
+export interface Reduction {
+  readonly reducer: Reducer;
+  readonly axes: readonly Axis[];
+  /** The tuple that each point of `axes` contributes, in the accumulators' types. */
+  readonly sources: readonly Expr[];
+  /** Points where this is false contribute nothing, and their sources are not evaluated. */
+  readonly where: Expr;
+  /** How the stage's `values` refer to the reduced tuple. */
+  readonly results: readonly Value[];
+}
+
+/** The meaning of a stage: for each point of `axes`, reduce if there is a reduction, then give `values`. */
+export interface Definition {
+  readonly axes: readonly Axis[];
+  /** One for each output. */
+  readonly values: readonly Expr[];
+  readonly reduction?: Reduction;
+  /** For a scan: the position in `axes` that it advances along, and a stand-in for each output. */
+  readonly recurrence?: { readonly axis: number; readonly previous: readonly Tensor[] };
+  /** For a scatter: the output starts as `base`, and each point in turn replaces `current`, its element at `indices`. */
+  readonly scatter?: { readonly base: Tensor; readonly indices: readonly Expr[]; readonly current: Value };
+}
+
+/** The node of the user's model that a stage came from. */
+export interface Origin {
+  readonly node: string;
+  readonly operator: string;
+}
+
+export interface Labels {
+  readonly name: string;
+  readonly origin?: Origin;
+  readonly declaredTag?: string;
+  readonly requirements?: readonly Requirement[];
+  /** Set where the user forbids fusion across the output. */
+  readonly isBoundary?: boolean;
+}
+
+/** One stage: a definition, with the tensors that it reads and gives. */
+export class Compute {
+  readonly kind = 'compute';
+  readonly id: number = freshId();
+  readonly definition: Definition;
+  readonly labels: Labels;
+  readonly shape: Shape;
+  readonly outputs: readonly Tensor[];
+  readonly inputs: readonly Tensor[];
+  /** The narrowest generic tag that the body satisfies. Passes go by this, whatever was declared. */
+  readonly structure: string;
+
+  constructor(definition: Definition, labels: Labels) {
+    const { axes, values, scatter } = definition;
+    this.definition = definition;
+    this.labels = labels;
+    this.shape = scatter ? scatter.base.shape : axes.map((axis) => axis.extent);
+    this.outputs = values.map(
+      ({ dtype }, i) => new Tensor(values.length === 1 ? labels.name : `${labels.name}.${i}`, dtype, this.shape, this),
+    );
+    const loads = loadsOf(exprsIn(definition));
+    const read = loads.map(({ source }) => source as Tensor).filter(({ op }) => op.kind !== 'previous');
+    this.inputs = [...new Set(scatter ? [scatter.base, ...read] : read)];
+    this.structure = inferTag(definition, loads);
+  }
+
+  get name(): string {
+    return this.labels.name;
+  }
+
+  get tag(): string {
+    return this.labels.declaredTag ?? this.structure;
+  }
+}
+
+export function exprsIn({ values, reduction, scatter }: Definition): Expr[] {
+  return [...(reduction ? [reduction.where, ...reduction.sources] : []), ...(scatter?.indices ?? []), ...values];
+}
+
+export function mapDefinition(definition: Definition, change: (expr: Expr) => Expr): Definition {
+  const { values, reduction, scatter } = definition;
+  const all = (exprs: readonly Expr[]): Expr[] => exprs.map((expr) => change(expr));
+  return {
+    ...definition,
+    values: all(values),
+    reduction: reduction && { ...reduction, sources: all(reduction.sources), where: change(reduction.where) },
+    scatter: scatter && { ...scatter, indices: all(scatter.indices) },
+  };
+}
+
+/** Whether each element is a formula of its own index, so that a reader can use the formula instead. */
+export const isMap = ({ reduction, recurrence, scatter }: Definition): boolean => !reduction && !recurrence && !scatter;
+
+export const computeOf = (tensor: Tensor): Compute | undefined =>
+  tensor.op.kind === 'compute' ? tensor.op : undefined;
+
+export function producersOf(tensors: readonly Tensor[]): Compute[] {
+  return tensors.map(({ op }) => op).filter((op) => op.kind === 'compute');
+}
+
+/** Every stage that `outputs` need, producers first. */
+export function stagesOf(outputs: readonly Tensor[]): Compute[] {
+  return postOrder(producersOf(outputs), (stage) => producersOf(stage.inputs));
+}

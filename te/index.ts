@@ -1,0 +1,25 @@
+// The public `te`. Inside the compiler, import from the files themselves.
+export { select } from '../ir/construct.ts';
+export type { Axis, Expr, ExprLike, Size } from '../ir/expr.ts';
+export { type ComputeOptions, compute } from './compute.ts';
+export * from './functions.ts';
+export { type MapReduceOptions, map, mapReduce } from './map.ts';
+export {
+  argmax,
+  argmin,
+  commReducer,
+  highest,
+  ifThenElse,
+  lowest,
+  max,
+  min,
+  prod,
+  type Reduce,
+  type ReduceOptions,
+  reduceAxis,
+  sum,
+} from './reduce.ts';
+export { type ScanOptions, scan } from './scan.ts';
+export { tagScope } from './scope.ts';
+export { constant, type PlaceholderOptions, placeholder, size } from './sources.ts';
+export type { Tensor } from './tensor.ts';

@@ -1,0 +1,61 @@
+import { broadcast, broadcastIndices } from '../ir/broadcast.ts';
+import { int } from '../ir/construct.ts';
+import { TopiError } from '../ir/errors.ts';
+import type { Expr, ExprLike } from '../ir/expr.ts';
+import type { Shape } from '../ir/shape.ts';
+import { type ComputeOptions, computeStage } from './compute.ts';
+import { type Reduce, type ReduceOptions, reduceAxis } from './reduce.ts';
+import type { Tensor } from './tensor.ts';
+
+type Formula = (...elements: Expr[]) => ExprLike;
+
+function elementsAt(tensors: readonly Tensor[], indices: readonly Expr[], shape: Shape): Expr[] {
+  return tensors.map((tensor) => tensor.at(...broadcastIndices(indices, tensor.shape, shape)));
+}
+
+/** Applies `formula` to the elements of any number of tensors, broadcast together. */
+export function map(tensors: readonly Tensor[], formula: Formula, options: ComputeOptions = {}): Tensor {
+  const { shape, requirements } = broadcast(tensors.map((tensor) => tensor.shape));
+  const body = (...indices: Expr[]): ExprLike => formula(...elementsAt(tensors, indices, shape));
+  return computeStage(shape, body, { name: 'map', ...options, requirements, trust: 'indices' });
+}
+
+/** The position of `axis` among `rank` axes. A negative one counts from the end. */
+export function axisPosition(axis: number, rank: number): number {
+  if (Number.isInteger(axis) && axis >= -rank && axis < rank) return axis < 0 ? axis + rank : axis;
+  const legal = rank === 0 ? 'it has no axes' : `use ${-rank} to ${rank - 1}`;
+  throw new TopiError('shape', `axis ${axis} is out of range for rank ${rank}; ${legal}`);
+}
+
+/** The positions of one axis or of a list, in the order given; of all axes if there is none. */
+export function axisPositions(axis: number | readonly number[] | undefined, rank: number): number[] {
+  const positions = [axis ?? [...Array(rank).keys()]].flat().map((each) => axisPosition(each, rank));
+  if (new Set(positions).size < positions.length)
+    throw new TopiError('shape', `the axes [${axis}] name one axis twice`);
+  return positions;
+}
+
+export interface MapReduceOptions extends Omit<ComputeOptions, 'dtype'>, Pick<ReduceOptions, 'init' | 'dtype'> {
+  /** The axes of the broadcast shape to reduce; all unless given. */
+  readonly axis?: number | readonly number[];
+  readonly keepdims?: boolean;
+}
+
+/** Applies `formula` like `map`, and reduces the results with `reducer` in the same stage. */
+export function mapReduce(
+  tensors: readonly Tensor[],
+  formula: Formula,
+  reducer: Reduce,
+  { axis, keepdims = false, init, dtype, ...options }: MapReduceOptions = {},
+): Tensor {
+  const { shape, requirements } = broadcast(tensors.map((tensor) => tensor.shape));
+  const reduced = axisPositions(axis, shape.length).sort((a, b) => a - b);
+  const axes = reduced.map((position) => reduceAxis(shape[position]));
+  const kept = [...shape.keys()].filter((position) => keepdims || !reduced.includes(position));
+  const body = (...outer: Expr[]): Expr => {
+    const indices = shape.map((_, position) => axes[reduced.indexOf(position)] ?? outer[kept.indexOf(position)]);
+    return reducer(formula(...elementsAt(tensors, indices, shape)), axes, { init, dtype });
+  };
+  const result = kept.map((position) => (reduced.includes(position) ? int(1) : shape[position]));
+  return computeStage(result, body, { name: 'reduce', ...options, requirements, trust: 'indices' });
+}

@@ -1,0 +1,129 @@
+import { bytesOf, type DType, type Scalar, zeros } from '../../ir/dtype.ts';
+import { quote, TopiError } from '../../ir/errors.ts';
+import type { Expr, Load, Source, Var } from '../../ir/expr.ts';
+import { conversion, encoding, narrowing, scalarsOf } from '../../ir/scalar.ts';
+import { nodesOf } from '../../ir/traverse.ts';
+import { binaryOperation, unaryOperation } from './operations.ts';
+
+/** A tensor as the interpreter holds it, with 16-bit floats decoded. */
+export interface Elements {
+  readonly shape: readonly number[];
+  readonly data: ArrayLike<Scalar>;
+}
+
+export interface Cell {
+  value: Scalar;
+}
+
+export type Thunk = () => Scalar;
+
+function reinterpret(from: DType, to: DType): (value: Scalar) => Scalar {
+  const [source, target] = [zeros(from, [1]), zeros(to, [1])];
+  const [sourceBytes, targetBytes] = [source, target].map(({ data }) => new Uint8Array(data.buffer, 0, bytesOf(from)));
+  const encode = encoding(from);
+  return (value) => {
+    (source.data as unknown as Scalar[])[0] = encode(value);
+    targetBytes.set(sourceBytes);
+    return scalarsOf(target)[0];
+  };
+}
+
+/** Evaluates expressions one element at a time, straight from their definition. */
+export class Interpreter {
+  readonly tensors = new Map<Source, Elements>();
+  private readonly cells = new Map<Var, Cell>();
+
+  /** Where the current value of a variable is kept. */
+  cell(variable: Var): Cell {
+    if (!this.cells.has(variable)) this.cells.set(variable, { value: Number.NaN });
+    return this.cells.get(variable) as Cell;
+  }
+
+  /** The value of an expression over sizes. */
+  number(expr: Expr): number {
+    return Number(expr.kind === 'const' ? expr.value : this.compile([expr])([])[0]);
+  }
+
+  /** Gives a function that evaluates `exprs` with the cells as they then are, into the list that it is given. */
+  compile(exprs: readonly Expr[]): (into: Scalar[]) => Scalar[] {
+    const nodes = nodesOf(exprs);
+    const uses = new Map<Expr, number>();
+    for (const node of nodes) for (const operand of node.operands) uses.set(operand, (uses.get(operand) ?? 0) + 1);
+    const thunks = new Map<Expr, Thunk>();
+    let round = 0;
+    const once = (thunk: Thunk): Thunk => {
+      let [lastRound, value]: [number, Scalar] = [-1, 0];
+      return () => {
+        if (lastRound !== round) value = thunk();
+        lastRound = round;
+        return value;
+      };
+    };
+    for (const node of nodes) {
+      const thunk = this.thunk(
+        node,
+        node.operands.map((operand) => thunks.get(operand) as Thunk),
+      );
+      thunks.set(node, node.operands.length > 0 && (uses.get(node) ?? 0) > 1 ? once(thunk) : thunk);
+    }
+    const roots = exprs.map((expr) => thunks.get(expr) as Thunk);
+    return (into) => {
+      round++;
+      for (let i = 0; i < roots.length; i++) into[i] = roots[i]();
+      return into;
+    };
+  }
+
+  private thunk(expr: Expr, operands: readonly Thunk[]): Thunk {
+    const [a, b, c] = operands;
+    const narrow = narrowing(expr.dtype);
+    switch (expr.kind) {
+      case 'const':
+        return () => expr.value;
+      case 'size':
+      case 'axis':
+      case 'value': {
+        const cell =
+          expr.kind === 'size' && expr.definition ? { value: this.number(expr.definition) } : this.cell(expr);
+        return () => cell.value;
+      }
+      case 'unary': {
+        const operation = unaryOperation(expr.op, expr.dtype);
+        return () => narrow(operation(a()));
+      }
+      case 'binary': {
+        const operation = binaryOperation(expr.op, expr.a.dtype);
+        return () => narrow(operation(a(), b()));
+      }
+      case 'cast': {
+        const convert = (expr.bitwise ? reinterpret : conversion)(expr.a.dtype, expr.dtype);
+        return () => convert(a());
+      }
+      case 'select':
+        return () => (a() ? b() : c());
+      case 'load':
+        return this.reader(expr, operands);
+      case 'fault':
+        return () => {
+          throw new TopiError('bounds', expr.message);
+        };
+      case 'ramp':
+        throw new Error('a definition has no vectors');
+    }
+  }
+
+  private reader({ source }: Load, indices: readonly Thunk[]): Thunk {
+    const { shape, data } = this.tensors.get(source) as Elements;
+    return () => {
+      let position = 0;
+      for (let axis = 0; axis < indices.length; axis++) {
+        const index = indices[axis]() as number;
+        if (!(index >= 0 && index < shape[axis])) {
+          throw new TopiError('bounds', `index ${index} is outside axis ${axis} of ${quote(source.name)} [${shape}]`);
+        }
+        position = position * shape[axis] + index;
+      }
+      return data[position];
+    };
+  }
+}

@@ -1,0 +1,30 @@
+import type { Origin } from './definition.ts';
+
+interface Scope {
+  readonly tag?: string;
+  readonly origin?: Origin;
+}
+
+let current: Scope = {};
+
+export const currentScope = (): Scope => current;
+
+function within<T>(scope: Scope, define: () => T): T {
+  const outer = current;
+  current = { ...outer, ...scope };
+  try {
+    return define();
+  } finally {
+    current = outer;
+  }
+}
+
+/** Declares `tag` for every compute that the synchronous `define` makes without a tag of its own. */
+export function tagScope<T>(tag: string, define: () => T): T {
+  return within({ tag }, define);
+}
+
+/** Records that the computes which `define` makes belong to one node of a model, and names them after it. */
+export function originScope<T>(origin: Origin, define: () => T): T {
+  return within({ origin }, define);
+}

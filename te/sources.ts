@@ -1,0 +1,53 @@
+import { size as symbol } from '../ir/construct.ts';
+import { ARRAYS, DTYPES, type DType, elementCount, isDType, isInteger, type TensorValue } from '../ir/dtype.ts';
+import { inContext, quote, TopiError } from '../ir/errors.ts';
+import type { Expr, Size } from '../ir/expr.ts';
+import { type DimLike, printShape, toShape } from '../ir/shape.ts';
+import { type OfRank, Tensor } from './tensor.ts';
+
+/** A dimension that is given when the model runs. Sizes with one name are one size. */
+export function size(name: string): Size {
+  if (typeof name !== 'string' || name === '') throw new TopiError('definition', 'a size needs a name');
+  return symbol(name);
+}
+
+export interface PlaceholderOptions {
+  readonly name?: string;
+  /** `float32` unless given. */
+  readonly dtype?: DType;
+  /** For an integer of rank 0: the size that takes its value on each run. */
+  readonly binds?: Size;
+}
+
+function checkedType(dtype: DType): DType {
+  if (isDType(dtype)) return dtype;
+  throw new TopiError('type', `there is no type ${JSON.stringify(dtype)}; the types are ${DTYPES.join(', ')}`);
+}
+
+/** An input of the model. */
+export function placeholder<const S extends readonly DimLike[]>(
+  shape: S,
+  { name = 'placeholder', dtype = 'float32', binds }: PlaceholderOptions = {},
+): Tensor<OfRank<S, Expr>> {
+  return inContext(`input ${quote(name)}:`, () => {
+    if (binds && (shape.length > 0 || !isInteger(dtype))) {
+      throw new TopiError('definition', `only an integer of rank 0 can give the size ${binds} its value`);
+    }
+    return new Tensor(name, checkedType(dtype), toShape(shape) as OfRank<S, Expr>, { kind: 'placeholder', binds });
+  });
+}
+
+/** A tensor whose values are known at build time, such as a weight. Its data is not copied. */
+export function constant(value: TensorValue, { name = 'constant' }: { readonly name?: string } = {}): Tensor {
+  return inContext(`constant ${quote(name)}:`, () => {
+    const { dtype, data } = value;
+    const shape = toShape(value.shape);
+    const array = ARRAYS[checkedType(dtype)].name;
+    if (data?.[Symbol.toStringTag] !== array) throw new TopiError('type', `${dtype} data must be a ${array}`);
+    if (data.length !== elementCount(value.shape)) {
+      const wanted = elementCount(value.shape);
+      throw new TopiError('shape', `the shape ${printShape(shape)} needs ${wanted} elements, not ${data.length}`);
+    }
+    return new Tensor(name, dtype, shape, { kind: 'constant', value });
+  });
+}
