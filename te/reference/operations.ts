@@ -45,7 +45,7 @@ function floatFloorDiv(a: number, b: number): number {
   if (b === 0) return a / b;
   const rest = a % b;
   const whole = (a - rest) / b - (rest !== 0 && rest < 0 !== b < 0 ? 1 : 0);
-  return whole === 0 ? 0 * (a / b) : floor(whole + 0.5);
+  return whole === 0 ? 0 * (a / b) : floor(whole) + (whole - floor(whole) > 0.5 ? 1 : 0);
 }
 
 type Operations<T> = Partial<Record<BinaryOp, (a: T, b: T) => Scalar>>;
