@@ -1,0 +1,19 @@
+import type { Program } from '../../ir/program.ts';
+import type { WasmModel } from '../../runtime/model.ts';
+import { importsFor, type Kernel } from '../../runtime/wasm/imports.ts';
+import { WEIGHTS_ADDRESS } from '../../runtime/wasm/layout.ts';
+import { Machine } from '../../runtime/wasm/machine.ts';
+import { createMemory } from '../../runtime/wasm/memory.ts';
+import type { WasmCode } from '../../target/wasm/abi.ts';
+import { wasmProgram } from '../manifest.ts';
+
+/** A compiled program as a model on this thread, with no artifact in between. It runs the first of the variants. */
+export async function instantiate(program: Program, code: WasmCode): Promise<WasmModel> {
+  const [{ bytes, threads }] = code.variants;
+  const described = wasmProgram(program, code);
+  const memory = createMemory(program.weights.length, threads);
+  new Uint8Array(memory.buffer, WEIGHTS_ADDRESS, program.weights.length).set(program.weights);
+  const { instance } = await WebAssembly.instantiate(bytes as BufferSource, importsFor(memory));
+  const kernels = described.functions.map(({ name }) => instance.exports[name] as Kernel);
+  return new Machine(described, { memory, kernels });
+}

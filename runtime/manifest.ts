@@ -1,0 +1,96 @@
+import type { DType } from '../ir/dtype.ts';
+import type { SizeTree } from './sizes.ts';
+
+export const MANIFEST_VERSION = 1;
+
+/** An input or an output of a model. */
+export interface PortInfo {
+  readonly name: string;
+  readonly dtype: DType;
+  readonly shape: readonly SizeTree[];
+  /** For a scalar input whose value is a size: that symbol. */
+  readonly binds?: string;
+}
+
+/** A condition on the symbols, and what to say when it fails: text, and sizes whose values are filled in. */
+export interface RequirementInfo {
+  readonly condition: SizeTree;
+  readonly message: readonly (string | { readonly size: SizeTree })[];
+}
+
+/** What a model takes and gives, on any target. */
+export interface Signature {
+  readonly inputs: readonly PortInfo[];
+  readonly outputs: readonly PortInfo[];
+  readonly symbols: readonly string[];
+  /** Large parts of size expressions, written once. Each may refer to those before it. */
+  readonly sharedSizes: readonly SizeTree[];
+  readonly requirements: readonly RequirementInfo[];
+}
+
+/** The part of `manifest.json` that every target has. */
+export interface CommonManifest extends Signature {
+  readonly version: number;
+  /** One for each fusion group that a run executes, with the model's own node names. */
+  readonly kernels: readonly { readonly name: string; readonly nodes: readonly string[] }[];
+  /** All memory beyond inputs, outputs and weights, on one thread; null when it depends on a symbol. */
+  readonly scratchBytes: number | null;
+  /** What the build writes, and so what the next build in the same folder may replace. */
+  readonly files: readonly string[];
+}
+
+/** Where a buffer lies: the position of an input, an output or an arena slot, or a byte offset among the weights. */
+export type PlaceInfo = readonly ['input' | 'output' | 'slot' | 'weight', number];
+
+export interface FunctionInfo {
+  readonly name: string;
+  readonly sizes: readonly SizeTree[];
+  readonly tasks: SizeTree;
+  readonly scratchBytes: SizeTree;
+}
+
+export interface CallInfo {
+  /** Positions in `functions` and in the manifest's `kernels`. */
+  readonly function: number;
+  readonly kernel: number;
+  readonly args: readonly PlaceInfo[];
+}
+
+/** What a run does on wasm. It may change between releases. */
+export interface WasmProgram extends Signature {
+  readonly weightBytes: number;
+  /** The bytes that each slot of the arena needs. */
+  readonly slots: readonly SizeTree[];
+  readonly functions: readonly FunctionInfo[];
+  readonly calls: readonly CallInfo[];
+  readonly faults: readonly string[];
+}
+
+export interface VariantInfo {
+  readonly file: string;
+  readonly relaxed: boolean;
+  readonly threads: boolean;
+  /** Also in a custom section of the module, which tells it from the modules of other builds. */
+  readonly stamp: string;
+}
+
+/** What the loader needs to know. */
+export interface WasmPackage extends WasmProgram {
+  readonly variants: readonly VariantInfo[];
+  /** The text that `weights.bin` ends with, which tells it from the weights of other builds. */
+  readonly weightsStamp: string;
+}
+
+export const STAMP_SECTION = 'topi.stamp';
+export const WEIGHTS_FILE = 'weights.bin';
+
+export interface WasmManifest extends CommonManifest, WasmPackage {
+  readonly target: 'wasm';
+  readonly wide: boolean;
+}
+
+export interface CudaManifest extends CommonManifest {
+  readonly target: 'cuda';
+}
+
+export type Manifest = WasmManifest | CudaManifest;

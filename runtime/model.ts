@@ -1,0 +1,42 @@
+import type { TensorValue } from '../ir/dtype.ts';
+
+/** Tensors by name. */
+export type Tensors = Readonly<Record<string, TensorValue>>;
+
+/** A loaded model, on any target. */
+export interface Model {
+  /** Has read `inputs` by the time it returns its promise. The outputs belong to the caller. */
+  run(inputs: Tensors): Promise<Record<string, TensorValue>>;
+  /** Runs once, and gives the milliseconds that each of the manifest's `kernels` took. */
+  profile(inputs: Tensors): Promise<number[]>;
+  /** Releases the model's memory and threads. */
+  dispose(): Promise<void>;
+}
+
+/** Views into a model's memory. They last until its next `prepare`, `run`, `profile` or `dispose`. */
+export interface PreparedRun {
+  readonly inputs: Tensors;
+  readonly outputs: Tensors;
+  /** Computes `outputs` from `inputs`, which it leaves as they are. It copies and allocates nothing. */
+  run(): void;
+}
+
+export interface WasmModel extends Model {
+  /** How many threads a run uses, the caller's among them. */
+  readonly threads: number;
+  /** Why that is fewer than were asked for, if it is. */
+  readonly threadsReason: string | undefined;
+  /** Lays out the memory for the given sizes of the symbols. The inputs start as zeros. */
+  prepare(dims?: Readonly<Record<string, number>>): PreparedRun;
+}
+
+export interface WasmLoadOptions {
+  /** 1 unless given. */
+  readonly threads?: number;
+  /** `false` keeps to plain SIMD, whose results are the same on every machine. */
+  readonly relaxed?: boolean;
+  /** The contents of `weights.bin`, for a host that cannot fetch it. */
+  readonly weights?: ArrayBuffer | ArrayBufferView;
+  /** One of the build's `.wasm` files, compiled or as bytes, for a host that cannot fetch or compile it. */
+  readonly module?: WebAssembly.Module | ArrayBuffer | ArrayBufferView;
+}

@@ -1,0 +1,52 @@
+import binaryen from 'binaryen';
+import { int, size } from '../../ir/construct.ts';
+import { requirement } from '../../ir/requirement.ts';
+
+// A program and its modules written by hand, so that the runtime is tested apart from the compiler.
+// y[i] = (x[i] + w[0]) + w[1], in two calls through the arena. A negative element faults, and a NaN traps.
+
+const text = (shared) => `(module
+  (import "env" "memory" (memory 1 ${shared ? '65536 shared' : ''}))
+  (func (export "shift") (param $args i32) (param $scratch i32) (param $i i32) (param $end i32) (local $x f32)
+    (loop $next
+      (local.set $x (f32.load (i32.add (i32.load (local.get $args)) (i32.shl (local.get $i) (i32.const 2)))))
+      (if (f32.ne (local.get $x) (local.get $x)) (then (unreachable)))
+      (if (f32.lt (local.get $x) (f32.const 0)) (then (i32.store (i32.const 0) (i32.const 1))))
+      (f32.store (local.get $scratch) (local.get $x))
+      (f32.store (i32.add (i32.load offset=8 (local.get $args)) (i32.shl (local.get $i) (i32.const 2)))
+        (f32.add (f32.load (local.get $scratch)) (f32.load (i32.load offset=4 (local.get $args)))))
+      (br_if $next (i32.lt_s (local.tee $i (i32.add (local.get $i) (i32.const 1))) (local.get $end))))))`;
+
+function assemble(shared) {
+  const module = binaryen.parseText(text(shared));
+  module.setFeatures(binaryen.Features.Atomics);
+  const bytes = module.emitBinary();
+  module.dispose();
+  return bytes;
+}
+
+export function handMade({ shifts = [1, 10], n = size('n'), input = 'x', output = 'y', more = [] } = {}) {
+  const routine = { name: 'shift', params: [], body: undefined };
+  const weights = new Float32Array(32);
+  [weights[0], weights[16]] = shifts;
+  const call = (from, offset, to, kernel) => ({ routine, kernel, args: [from, { kind: 'weight', offset }, to] });
+  const slot = { kind: 'slot', index: 0 };
+  const program = {
+    inputs: [{ name: input, dtype: 'float32', shape: [n] }, ...more],
+    outputs: [{ name: output, dtype: 'float32', shape: [n] }],
+    symbols: n.kind === 'size' ? [n] : [],
+    requirements: requirement(n.ne(13), ['n cannot be ', n]),
+    slots: [[n.cast('int64').mul(4), int(4)]],
+    weights: new Uint8Array(weights.buffer),
+    kernels: ['first', 'second'].map((name) => ({ name, nodes: [name], operators: ['add'] })),
+    calls: [call({ kind: 'input', index: 0 }, 0, slot, 0), call(slot, 64, { kind: 'output', index: 0 }, 1)],
+  };
+  const code = {
+    variants: [false, true].map((threads) => ({ relaxed: false, threads, bytes: assemble(threads) })),
+    functions: new Map([[routine, { exportName: 'shift', sizes: [n], tasks: n, scratchBytes: int(4) }]]),
+    faults: ['node "first" met a negative element'],
+  };
+  return { program, code };
+}
+
+export const floats = (values) => ({ dtype: 'float32', shape: [values.length], data: Float32Array.from(values) });
