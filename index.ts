@@ -1,4 +1,5 @@
 export { evaluate } from './driver/evaluate.ts';
+export type { ReadOptions } from './frontend/options.ts';
 export { stopFusion } from './graph/boundary.ts';
 export type { Graph, GraphLike } from './graph/graph.ts';
 export { broadcastConstraint, broadcastShapes, isBroadcastable } from './ir/broadcast.ts';
@@ -7,3 +8,5 @@ export { type ErrorCode, TopiError } from './ir/errors.ts';
 export { fromBfloat16Bits, fromFloat16Bits, tensorOf, toBfloat16Bits, toFloat16Bits } from './ir/scalar.ts';
 export * as tags from './tags/index.ts';
 export * as te from './te/index.ts';
+export * as topi from './topi/index.ts';
+export { type OperatorDefinition, registerOperator } from './topi/registry.ts';
