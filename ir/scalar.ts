@@ -52,7 +52,7 @@ export function narrowing(dtype: DType): (value: Scalar) => Scalar {
     case 'float16':
       return (value) => fromFloat16Bits(toFloat16Bits(Number(value)));
     case 'bfloat16':
-      return (value) => fromBfloat16Bits(toBfloat16Bits(Number(value)));
+      return (value) => fromBfloat16Bits(toBfloat16Bits(typeof value === 'number' ? value : withStickyBit(value)));
     case 'float32':
       return (value) => fround(typeof value === 'number' ? value : withStickyBit(value));
     case 'float64':

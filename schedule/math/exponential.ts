@@ -19,8 +19,8 @@ const EXP_AROUND_ZERO = [1, 0.9999997, 0.4999915, 0.16667636, 0.04189793, 0.0082
 /** (eʳ - 1 - r) / r² on [-ln 2 / 2, ln 2 / 2]. */
 const EXPM1_TAIL = [0.49999997, 0.16666543, 0.0416672, 0.008366513, 0.0013882531];
 
-/** (sinh x - x) / x³ in x², by its Taylor series, for |x| < 1. */
-const SINH_TAIL = [1 / 6, 1 / 120, 1 / 5040, 1 / 362880];
+/** (sinh x - x) / x³ in x², by its Taylor series, for |x| < 2. */
+const SINH_TAIL = [1 / 6, 1 / 120, 1 / 5040, 1 / 362880, 1 / 39916800, 1 / 6227020800];
 
 /** `x + n·sign·ln 2`, with the cancellation done exactly. */
 function addLn2s(x: Expr, n: Expr, sign: 1 | -1): Expr {
@@ -58,9 +58,9 @@ export function expm1(x: Expr): Expr {
   return select(unary('abs', x).lt(2 ** -25), x, small.mul(half).add(half.sub(0.5)).mul(2));
 }
 
-/** e^|x| / 2 and e^-|x| / 2. */
+/** e^|x| / 2 and e^-|x| / 2. Doubling a quarter leaves it to the last multiplication to decide what overflows. */
 function halfExponentials(x: Expr): [Expr, Expr] {
-  const growing = expInRange(unary('abs', x).min(90), -1);
+  const growing = expInRange(unary('abs', x).min(90), -2).mul(2);
   return [growing, constant(0.25, 'float32').div(growing)];
 }
 
@@ -71,5 +71,5 @@ export function cosh(x: Expr): Expr {
 
 export function sinh(x: Expr): Expr {
   const [growing, shrinking] = halfExponentials(x);
-  return select(unary('abs', x).lt(1), oddSeries(x, SINH_TAIL), timesSignOf(growing.sub(shrinking), x));
+  return select(unary('abs', x).lt(2), oddSeries(x, SINH_TAIL), timesSignOf(growing.sub(shrinking), x));
 }
