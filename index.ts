@@ -1,5 +1,6 @@
 export { evaluate } from './driver/evaluate.ts';
 export type { ReadOptions } from './frontend/options.ts';
+export { type Comprehension, tc } from './frontend/tc/template.ts';
 export { stopFusion } from './graph/boundary.ts';
 export type { Graph, GraphLike } from './graph/graph.ts';
 export { broadcastConstraint, broadcastShapes, isBroadcastable } from './ir/broadcast.ts';

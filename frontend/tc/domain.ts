@@ -1,0 +1,171 @@
+import { int, isConstant } from '../../ir/construct.ts';
+import { quote } from '../../ir/errors.ts';
+import { Axis, type Expr, Size, type Var } from '../../ir/expr.ts';
+import { type Requirement, requirement } from '../../ir/requirement.ts';
+import { dimension } from '../../ir/shape.ts';
+import { simplify } from '../../ir/simplify.ts';
+import { onWarning, warn } from '../../ir/warnings.ts';
+import { reduceAxis } from '../../te/reduce.ts';
+import { type Read, sizeOf, Translator } from './expression.ts';
+import { CONSTANTS } from './functions.ts';
+import { inferRound } from './ranges.ts';
+import { misspelt, type Scope } from './scope.ts';
+import { checkRank, declarationOf, openSymbol } from './shapes.ts';
+import { bareName, type Expression, type Name, type Statement } from './syntax.ts';
+import type { Term } from './types.ts';
+
+/** The points that a statement runs over. */
+export interface Domain {
+  /** For the indices on the left. */
+  readonly axes: readonly Axis[];
+  /** For the others, in the order in which they appear. */
+  readonly reduced: readonly Axis[];
+  /** The value of each index: its axis, plus the start of its range. */
+  readonly indices: ReadonlyMap<string, Expr>;
+  readonly lets: ReadonlyMap<string, Expression>;
+  /** The right side with stand-ins for the indices, which tells its type. */
+  readonly draft: Term;
+  readonly requirements: readonly Requirement[];
+}
+
+/** An index, with a stand-in for it until its range is known. */
+interface Index extends Name {
+  readonly standIn: Axis;
+}
+
+/** What a first reading of a statement shows. */
+interface Survey {
+  readonly indices: ReadonlyMap<string, Index>;
+  readonly written: readonly Index[];
+  readonly reads: readonly Read[];
+  readonly lets: ReadonlyMap<string, Expression>;
+  readonly draft: Term;
+}
+
+function checkNewNames({ program: { source }, scalars, tensors }: Scope, names: readonly Name[], role: string): void {
+  const seen = new Set<string>();
+  for (const { name, at } of names) {
+    const isTaken = scalars.has(name) || tensors.has(name) || CONSTANTS.has(name) || seen.has(name);
+    if (isTaken)
+      throw source.error('definition', at, `${quote(name)} is already in use; give this ${role} another name`);
+    seen.add(name);
+  }
+}
+
+function survey(scope: Scope, { targets: [target], value, clauses }: Statement): Survey {
+  const { source } = scope.program;
+  const left = (target.args ?? []).map((arg): Name => {
+    const name = bareName(arg);
+    if (name !== undefined) return { name, at: arg.at };
+    const advice = 'move the arithmetic to the right side, or choose positions there with ?:';
+    throw source.error('definition', arg.at, `a subscript on the left must be a plain index; ${advice}`);
+  });
+  const [ranges, values] = (['range', 'let'] as const).map((kind) => clauses.filter((each) => each.kind === kind));
+  checkNewNames(scope, [...left, ...values], 'index or value');
+  checkNewNames(scope, [...ranges, ...values], 'index or value');
+
+  const indices = new Map<string, Index>();
+  const indexFor = ({ name, at }: Name): Index => {
+    if (!indices.has(name)) indices.set(name, { name, at, standIn: new Axis(name, new Size(`${name}.extent`)) });
+    return indices.get(name) as Index;
+  };
+  const written = left.map(indexFor);
+  const reads: Read[] = [];
+  const lets = new Map(values.map(({ name, args }) => [name, args[0]]));
+  const onRead = (read: Read): number => reads.push(read);
+  const translator = new Translator(scope, { index: (name) => indexFor(name).standIn, lets, onRead });
+  const draft = translator.term(value);
+  for (const clause of clauses) {
+    if (clause.kind === 'range') indexFor(clause);
+    if (clause.kind === 'exists') source.blame(clause.at, () => translator.read(clause, clause.args, false));
+  }
+  for (const { name, args } of values.toReversed()) if (!translator.hasUsed(name)) translator.term(args[0]);
+  return { indices, written, reads, lets, draft };
+}
+
+/** All elements are written at once, so reading another one of the target would depend on the order. */
+function checkOwnReads({ program: { source } }: Scope, target: Name, { reads, written }: Survey): void {
+  for (const { name, at, indices } of reads) {
+    if (name !== target.name || indices.every((index, axis) => simplify(index) === written[axis].standIn)) continue;
+    const position = `${name}(${written.map((index) => index.name).join(',')})`;
+    const problem = `this statement writes ${position}, so it may read ${quote(name)} only at that position`;
+    throw source.error('definition', at, `${problem}; write the result to a new tensor`);
+  }
+}
+
+/** The extents that the target already has, from an earlier statement or from its declaration. */
+function extentsOfTarget(scope: Scope, { name }: Name, rank: number): readonly (Expr | undefined)[] {
+  const earlier = scope.tensors.get(name)?.shape;
+  const declared = declarationOf(scope, name)?.sizes;
+  checkRank(name, (earlier ?? declared)?.length ?? rank, rank);
+  return earlier ?? declared?.map((size) => (openSymbol(scope, size) ? undefined : sizeOf(scope, size))) ?? [];
+}
+
+function noRange(scope: Scope, target: Name, { name, at }: Index, position: number): never {
+  const size = declarationOf(scope, target.name)?.sizes[position];
+  const symbol = size && openSymbol(scope, size);
+  const other = symbol ? `, or give the size ${symbol} a value, with --dim or as an int argument` : '';
+  const problem = `no subscript limits the index ${quote(name)}${misspelt(scope, name)}`;
+  throw scope.program.source.error('definition', at, `${problem}; add "where ${name} in 0:…"${other}`);
+}
+
+/** Finds the indices of an assignment and their ranges. */
+export function domainOf(scope: Scope, statement: Statement): Domain {
+  const { source } = scope.program;
+  const [target] = statement.targets;
+  // The statement is read again once the ranges are known, and gives its warnings then.
+  const ignore = (): void => {};
+  const found = onWarning(ignore, () => survey(scope, statement));
+  const { written, lets, draft } = found;
+  const all = [...found.indices.values()];
+  const given = extentsOfTarget(scope, target, written.length);
+  checkOwnReads(scope, target, found);
+  const reduced = all.filter((index) => !written.includes(index));
+  if (reduced.length > 0 && !statement.combiner) {
+    const { name, at } = reduced[0];
+    const problem = `the index ${quote(name)} is only on the right of a plain =${misspelt(scope, name)}`;
+    throw source.error('definition', at, `${problem}; reduce over it with +=!, *=!, min=! or max=!`);
+  }
+
+  const axes = new Map<Index, Axis>();
+  const known = new Map<Var, Expr>();
+  const settle = (index: Index, extent: Expr, start: Expr = int(0)): void => {
+    const axis = written.includes(index) ? new Axis(index.name, dimension(extent)) : reduceAxis(extent, index.name);
+    axes.set(index, axis);
+    known.set(index.standIn, axis.add(start));
+  };
+  for (const { kind, name, args } of statement.clauses) {
+    if (kind !== 'range') continue;
+    const index = found.indices.get(name) as Index;
+    const [lo, hi] = args.map((bound) => simplify(sizeOf(scope, bound, lets)));
+    if (written.includes(index) && !isConstant(lo, 0)) {
+      const advice = `start the range at 0, and add ${lo} to ${name} on the right`;
+      throw source.error('definition', args[0].at, `the indices of ${quote(target.name)} start at 0; ${advice}`);
+    }
+    settle(index, hi.sub(lo).max(0), lo);
+  }
+  for (const [axis, index] of written.entries()) if (given[axis] && !axes.has(index)) settle(index, given[axis]);
+
+  const subscripts = found.reads.flatMap(({ variable, indices, guarded }) =>
+    indices.map((index, axis) => ({ index, extent: variable.shape[axis], guarded })),
+  );
+  const requirements: Requirement[] = [];
+  while (axes.size < all.length) {
+    const open = all.filter((index) => !axes.has(index));
+    const unknowns = open.map(({ standIn }) => standIn);
+    const ranges = inferRound(subscripts, known, unknowns);
+    if (ranges.size === 0) noRange(scope, target, open[0], written.indexOf(open[0]));
+    for (const index of open) {
+      const range = ranges.get(index.standIn);
+      if (!range) continue;
+      settle(index, range.extent);
+      const message = [`the stride of ${index.name} is 0, which leaves its range without an end`];
+      requirements.push(...range.strides.flatMap((stride) => requirement(stride.gt(0), message)));
+      const isEmpty = isConstant(range.extent, 0) && !subscripts.some(({ extent }) => isConstant(extent, 0));
+      if (isEmpty) warn(`no value of ${quote(index.name)} keeps its reads in bounds, so its range is empty`);
+    }
+  }
+  const axisOf = (index: Index): Axis => axes.get(index) as Axis;
+  const indices = new Map(all.map(({ name, standIn }) => [name, known.get(standIn) as Expr]));
+  return { axes: written.map(axisOf), reduced: reduced.map(axisOf), indices, lets, draft, requirements };
+}
