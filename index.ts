@@ -7,6 +7,11 @@ export { broadcastConstraint, broadcastShapes, isBroadcastable } from './ir/broa
 export type { DType, TensorValue } from './ir/dtype.ts';
 export { type ErrorCode, TopiError } from './ir/errors.ts';
 export { fromBfloat16Bits, fromFloat16Bits, tensorOf, toBfloat16Bits, toFloat16Bits } from './ir/scalar.ts';
+export { type Lowered, lower } from './schedule/lower/lower.ts';
+export { replaySchedule } from './schedule/replay.ts';
+export { createSchedule, type Schedule } from './schedule/schedule.ts';
+export type { Stage } from './schedule/stage.ts';
+export type { Trace } from './schedule/trace.ts';
 export * as tags from './tags/index.ts';
 export * as te from './te/index.ts';
 export * as topi from './topi/index.ts';

@@ -1,0 +1,182 @@
+import { allOf, bool, ifThenElse, load } from '../ir/construct.ts';
+import { quote } from '../ir/errors.ts';
+import { Axis, type Expr, Value } from '../ir/expr.ts';
+import { dimension } from '../ir/shape.ts';
+import type { Scope } from '../ir/stmt.ts';
+import { bind, loadRewriter, postOrder, rewriter, substitution } from '../ir/traverse.ts';
+import { axesFor } from '../te/compute.ts';
+import { Compute, type Definition, exprsIn, mapDefinition, type Reduction } from '../te/definition.ts';
+import type { Tensor } from '../te/tensor.ts';
+import { leafPosition, sharedDepth } from './loop-primitives.ts';
+import {
+  describeAxis,
+  describeStage,
+  listAxes,
+  makeRecord,
+  readsOf,
+  redefine,
+  refuse,
+  type StageRecord,
+  siteOf,
+} from './record.ts';
+import { recoverIndices } from './relations.ts';
+
+// The primitives that add a stage. Each gives its record; the user's own definitions never change.
+
+const freshAxes = (axes: readonly Axis[]): Axis[] => axes.map(({ name, extent }) => new Axis(name, dimension(extent)));
+
+export function checkScope(scope: Scope, action: string): void {
+  if (!['global', 'shared', 'local'].includes(scope))
+    refuse(action, `there is no scope ${JSON.stringify(scope)}`, 'Use global, shared or local');
+}
+
+function newStage(name: string, definition: Definition, scope?: Scope): StageRecord {
+  return { ...makeRecord(new Compute(definition, { name }), false), scope };
+}
+
+export function cacheRead(
+  tensor: Tensor,
+  scope: Scope,
+  readers: readonly StageRecord[],
+  all: readonly StageRecord[],
+): StageRecord {
+  const action = `cache ${quote(tensor.name)}`;
+  checkScope(scope, action);
+  const possible = all.filter((record) => readsOf(record).includes(tensor));
+  const stranger = readers.find((reader) => !possible.includes(reader));
+  if (stranger || readers.length === 0) {
+    const names = possible.map(({ op }) => quote(op.name)).join(', ') || '(none)';
+    refuse(
+      action,
+      stranger ? `${describeStage(stranger)} does not read it` : 'no reader was given',
+      `Its readers are: ${names}`,
+    );
+  }
+  const axes = axesFor(tensor.shape);
+  const cache = newStage(`${tensor.name}.${scope}`, { axes, values: [load(tensor, axes)] }, scope);
+  const [copy] = cache.op.outputs;
+  const redirect = loadRewriter(({ source }, indices) => (source === tensor ? load(copy, indices) : undefined));
+  for (const reader of readers) {
+    const { scatter, ...rest } = mapDefinition(reader.definition, redirect);
+    reader.definition = { ...rest, scatter: scatter?.base === tensor ? { ...scatter, base: copy } : scatter };
+  }
+  return cache;
+}
+
+/** The parts of a stage's body that are evaluated at every point, and so may be computed ahead. */
+export function unconditionalParts(definition: Definition): Expr[] {
+  const { reduction } = definition;
+  const isFiltered = reduction !== undefined && reduction.where !== bool(true);
+  const roots = isFiltered ? definition.values : exprsIn(definition);
+  return postOrder(roots, (expr) => (expr.kind === 'select' && expr.lazy ? [expr.condition] : expr.operands));
+}
+
+export function cacheExpression(reader: StageRecord, part: Expr, over: readonly Axis[], scope: Scope): StageRecord {
+  const action = `cache a part of ${describeStage(reader)}`;
+  checkScope(scope, action);
+  const { definition } = reader;
+  const readsItself = postOrder([part], (expr) => expr.operands).some(
+    (expr) => expr.kind === 'load' && (expr.source as Tensor).op.kind === 'previous',
+  );
+  if (!unconditionalParts(definition).includes(part) || readsItself || part.vars.some(({ kind }) => kind === 'value')) {
+    refuse(
+      action,
+      `${part} is not a part that every point evaluates from the inputs alone`,
+      'Use cacheRead on the tensors instead',
+    );
+  }
+  const own = [...definition.axes, ...(definition.reduction?.axes ?? [])];
+  const needed = own.filter((axis) => part.vars.includes(axis));
+  if (
+    needed.some((axis) => !over.includes(axis)) ||
+    over.some((axis, i) => !own.includes(axis) || over.indexOf(axis) < i)
+  ) {
+    refuse(
+      action,
+      `the cache cannot have the axes ${listAxes(over)}`,
+      `List unsplit axes of the stage, once each, including: ${listAxes(needed)}`,
+    );
+  }
+  const axes = freshAxes(over);
+  const name = `${part.kind === 'load' ? part.source.name : reader.op.name}.cached`;
+  const cache = newStage(name, { axes, values: [substitution(bind(over, axes))(part)] }, scope);
+  const read = load(cache.op.outputs[0], over);
+  reader.definition = mapDefinition(definition, rewriter({ before: (expr) => (expr === part ? read : undefined) }));
+  return cache;
+}
+
+/** `cacheWrite` and `rfactor` give the stage new loops, so nothing may hang on the old ones. */
+function checkReplaceable(all: readonly StageRecord[], record: StageRecord, action: string): void {
+  const { recurrence, scatter } = record.definition;
+  if (recurrence || scatter) refuse(action, 'its elements depend on each other', 'Schedule it as it is');
+  if (record.placement === 'inline') refuse(action, 'it is inlined', 'Call computeRoot() first');
+  if (sharedDepth(all, record) > 0 || all.some((other) => siteOf(other)?.stage === record)) {
+    refuse(
+      action,
+      'another stage is computed in its loops, which would be replaced',
+      'Do this before computeAt and computeWith',
+    );
+  }
+}
+
+export function cacheWrite(all: readonly StageRecord[], record: StageRecord, scope: Scope): StageRecord {
+  const action = `cache the result of ${describeStage(record)}`;
+  checkScope(scope, action);
+  checkReplaceable(all, record, action);
+  const { definition } = record;
+  const { reduction } = definition;
+  const [axes, reduceAxes] = [freshAxes(definition.axes), freshAxes(reduction?.axes ?? [])];
+  const renamed = mapDefinition(
+    definition,
+    substitution(bind([...definition.axes, ...(reduction?.axes ?? [])], [...axes, ...reduceAxes])),
+  );
+  const moved = { ...renamed, axes, reduction: renamed.reduction && { ...renamed.reduction, axes: reduceAxes } };
+  const cache = newStage(`${record.op.name}.${scope}`, moved, scope);
+  const outer = freshAxes(definition.axes);
+  redefine(record, { axes: outer, values: cache.op.outputs.map((output) => load(output, outer)) });
+  return cache;
+}
+
+export function rfactor(all: readonly StageRecord[], record: StageRecord, axis: Axis): StageRecord {
+  leafPosition(record, axis, 'rfactor');
+  const action = `rfactor ${describeAxis(record, axis)}`;
+  const leaves = record.leaves.filter((leaf) => record.roles.get(leaf) === 'reduce');
+  if (!leaves.includes(axis))
+    refuse(action, 'it is not a reduction axis', `You can rfactor one of: ${listAxes(leaves)}`);
+  checkReplaceable(all, record, action);
+  const { definition } = record;
+  const reduction = definition.reduction as Reduction;
+
+  // The partial results have the factored axis as a data axis, and reduce over the other leaves.
+  const [copies, dataAxes] = [freshAxes(leaves), freshAxes(definition.axes)];
+  const values = new Map<Axis, Expr>(
+    [...leaves, ...definition.axes].map((leaf, i) => [leaf, [...copies, ...dataAxes][i]]),
+  );
+  const relations = record.relations.filter(({ whole }) => record.roles.get(whole) === 'reduce');
+  const extents = new Map([...record.roles.keys()].map((each) => [each, each.extent]));
+  const inRange = allOf([...recoverIndices(relations, extents, values).values()]);
+  const rename = substitution(values);
+  const where = rename(reduction.where);
+  const factored = copies[leaves.indexOf(axis)];
+  const results = reduction.results.map(({ name, dtype }) => new Value(name, dtype));
+  const partial = newStage(`${record.op.name}.partial`, {
+    axes: [factored, ...dataAxes],
+    values: results,
+    reduction: {
+      reducer: reduction.reducer,
+      axes: copies.filter((copy) => copy !== factored),
+      sources: reduction.sources.map(rename),
+      where: where.touchesMemory ? ifThenElse(inRange, where, false) : inRange.and(where),
+      results,
+    },
+  });
+
+  const [[across], axes] = [freshAxes([axis]), freshAxes(definition.axes)];
+  const sources = partial.op.outputs.map((output) => load(output, [across, ...axes]));
+  redefine(record, {
+    axes,
+    values: definition.values.map(substitution(bind(definition.axes, axes))),
+    reduction: { ...reduction, axes: [across], sources, where: bool(true) },
+  });
+  return partial;
+}

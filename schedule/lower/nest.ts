@@ -1,0 +1,162 @@
+import { allOf, load } from '../../ir/construct.ts';
+import type { Axis, Expr } from '../../ir/expr.ts';
+import { simplify } from '../../ir/simplify.ts';
+import {
+  allocate,
+  block,
+  guarded,
+  isGpuAxis,
+  isThreadAxis,
+  loop,
+  type Scope,
+  type Stmt,
+  store,
+  type ThreadAxis,
+  threadIndex,
+} from '../../ir/stmt.ts';
+import { loadsOf, substitute, uses } from '../../ir/traverse.ts';
+import { exprsOf } from '../../ir/traverse-stmt.ts';
+import type { Definition } from '../../te/definition.ts';
+import type { Tensor } from '../../te/tensor.ts';
+import { describeAxis, describeStage, listAxes, refuse, type StageRecord, siteOf } from '../record.ts';
+import { type BlockShape, hasWork, type Loop, planLoops } from './loops.ts';
+import { accumulationDepth, reductionNest } from './reduction.ts';
+import { inferRegion, type Region, wholeRegion } from './region.ts';
+import { regionStorage, resolveLoads, type Storage } from './storage.ts';
+
+/** What the nests of one root stage, and of all that is computed inside it, have in common. */
+export interface Launch {
+  /** Consumers first. */
+  readonly records: readonly StageRecord[];
+  /** A stage's definition with its inlined producers in it. */
+  readonly definitionOf: (record: StageRecord) => Definition;
+  /** The storage of a stage at the root. */
+  readonly storageOf: (tensor: Tensor) => Storage;
+  readonly threadAxes: readonly ThreadAxis[];
+  readonly block: BlockShape;
+}
+
+interface Target {
+  readonly region: Region;
+  readonly storage: readonly Storage[];
+  /** The loops around the nest. The last `shared` of them are the stage's own outer loops, made by its leader. */
+  readonly outside: readonly Loop[];
+  readonly shared: number;
+}
+
+const bindsData = (record: StageRecord, test: (mode: string) => boolean): Axis | undefined =>
+  record.leaves.find((leaf) => record.roles.get(leaf) !== 'reduce' && test(record.modes.get(leaf) ?? ''));
+
+/** A stage inside another is shared by a block when its threads compute it together. */
+function attachedScope(record: StageRecord): Scope {
+  const [threads, blocks] = [
+    bindsData(record, isThreadAxis),
+    bindsData(record, (mode) => isGpuAxis(mode) && !isThreadAxis(mode)),
+  ];
+  if (blocks) {
+    refuse(
+      `bind ${describeAxis(record, blocks)} to a block`,
+      'the stage is computed inside another',
+      'Bind it to threads, or call computeRoot()',
+    );
+  }
+  if (threads && record.scope === 'local') {
+    refuse(
+      `bind ${describeAxis(record, threads)} to threads`,
+      'each thread has its own copy of a local stage',
+      "Use setScope('shared')",
+    );
+  }
+  return threads || record.scope === 'shared' ? 'shared' : 'local';
+}
+
+/** Puts `producer` in front of `body`, for just the region that `body` reads. */
+function attach(launch: Launch, producer: StageRecord, body: Stmt, outside: readonly Loop[]): Stmt {
+  const { outputs, shape } = producer.op;
+  const loads = loadsOf(exprsOf(body)).filter(({ source }) => outputs.includes(source as Tensor));
+  if (loads.length === 0) return body;
+  const vector = outside.find(({ mode }) => mode === 'vectorized');
+  if (vector) {
+    const legal = outside.slice(0, outside.indexOf(vector)).map(({ leaf }) => leaf);
+    refuse(
+      `vectorize axis "${vector.leaf.name}"`,
+      `${describeStage(producer)} is computed inside it`,
+      `Inline that stage, or compute it at one of: ${listAxes(legal)}`,
+    );
+  }
+  const scope = attachedScope(producer);
+  const fixed = outside.filter(({ mode }) => scope !== 'shared' || !isThreadAxis(mode)).map(({ variable }) => variable);
+  const region = inferRegion(loads, shape, (variable) => variable.kind === 'axis' && !fixed.includes(variable));
+  for (const [leaf, mode] of producer.modes) {
+    const differs = outside.some((each) => each.mode === mode && region.some(({ base }) => uses(base, each.variable)));
+    if (!isThreadAxis(mode) || !differs) continue;
+    const cause = 'each of those threads needs a different part of the stage';
+    refuse(
+      `reduce ${describeAxis(producer, leaf)} across ${mode}`,
+      cause,
+      "Bind it to another thread axis, or use setScope('shared')",
+    );
+  }
+  const storage = regionStorage(producer, region, scope);
+  const reader = resolveLoads(body, (tensor) => storage[outputs.indexOf(tensor)]);
+  const nest = stageNest(launch, producer, { region, storage, outside, shared: 0 });
+  return allocate(
+    storage.map(({ buffer }) => buffer),
+    block([nest, reader]),
+  );
+}
+
+/** The nest of one stage, with the stages that are computed inside it. Readers come first, and show what they need. */
+export function stageNest(launch: Launch, record: StageRecord, { region, storage, outside, shared }: Target): Stmt {
+  const around = outside.slice(0, outside.length - shared);
+  const plan = planLoops(record, launch.definitionOf(record), region, launch.block, outside.slice(around.length));
+  const { loops, definition, guards } = plan;
+  const hasFollowers = launch.records.some(({ leader }) => leader?.stage === record);
+  const threadVariables = [...around, ...loops]
+    .filter(({ mode }) => isThreadAxis(mode))
+    .map(({ variable }) => variable);
+
+  const enclose = (depth: number, own: Stmt): Stmt => {
+    const { leaf, variable, mode } = loops[depth];
+    const inside = [...around, ...loops.slice(0, depth + 1)];
+    const followers = launch.records.filter(({ leader }) => leader?.stage === record && leader.axis === leaf);
+    const beside = followers.map((follower) => rootNest(launch, follower, inside));
+    const producers = launch.records.filter((other) => siteOf(other)?.stage === record && siteOf(other)?.axis === leaf);
+    const body = producers.reduce(
+      (reader, producer) => attach(launch, producer, reader, inside),
+      block([own, ...beside]),
+    );
+    return loop(variable, mode, hasFollowers ? body : guarded(hasWork(plan, depth, threadVariables), body));
+  };
+
+  const write = (values: readonly Expr[]): Stmt => {
+    const { scatter } = definition;
+    const writes = storage.map(({ buffer, locate }, i) => {
+      const indices = locate(scatter?.indices ?? plan.indices).map(simplify);
+      const value = scatter ? substitute(values[i], new Map([[scatter.current, load(buffer, indices)]])) : values[i];
+      return { buffer, indices, value };
+    });
+    // Threads that differ only along an axis that the stage does not use hold the same value: the first stores it.
+    const idle =
+      storage[0].buffer.scope === 'local'
+        ? []
+        : launch.threadAxes.filter((axis) => !bindsData(record, (mode) => mode === axis));
+    const mine = allOf([...idle.map((axis) => threadIndex(axis).eq(0)), ...guards.region]);
+    return guarded(mine, guarded(allOf(guards.tensor), store(writes), record.layout === undefined));
+  };
+
+  const depth = definition.reduction ? accumulationDepth(loops) : loops.length;
+  let nest = definition.reduction
+    ? reductionNest(plan, { name: record.op.name, enclose, write })
+    : write(definition.values);
+  for (let level = depth - 1; level >= shared; level--) nest = enclose(level, nest);
+  const previous = definition.recurrence?.previous;
+  return previous ? resolveLoads(nest, (tensor) => storage[previous.indexOf(tensor)]) : nest;
+}
+
+/** The nest of a stage that is computed whole, inside the loops `shared` of its leader if it has one. */
+export function rootNest(launch: Launch, record: StageRecord, shared: readonly Loop[] = []): Stmt {
+  const region = wholeRegion(record.definition.axes.map(({ extent }) => extent));
+  const storage = record.op.outputs.map(launch.storageOf);
+  return stageNest(launch, record, { region, storage, outside: shared, shared: shared.length });
+}

@@ -1,0 +1,127 @@
+import { allOf, constantOf, int, load } from '../../ir/construct.ts';
+import { isFloat } from '../../ir/dtype.ts';
+import { Axis, type Expr } from '../../ir/expr.ts';
+import { combine, isSum } from '../../ir/reducer.ts';
+import { simplify } from '../../ir/simplify.ts';
+import {
+  allocate,
+  type Buffer,
+  block,
+  type For,
+  guarded,
+  isGpuAxis,
+  isThreadAxis,
+  loop,
+  makeBuffer,
+  type Stmt,
+  store,
+} from '../../ir/stmt.ts';
+import { bind, substitution } from '../../ir/traverse.ts';
+import type { Reduction } from '../../te/definition.ts';
+import type { Loop, StageLoops } from './loops.ts';
+
+// A reduction never accumulates in its output. It has a local tile with one element for each point of the data loops
+// that stand inside its first reduction loop. Unroll and vectorize those loops, and the tile lives in registers.
+
+interface Accumulator {
+  readonly buffers: readonly Buffer[];
+  readonly tile: readonly Loop[];
+  readonly indices: readonly Expr[];
+  readonly values: readonly Expr[];
+}
+
+/** A float sum with more terms than this is added up in blocks, so that its error grows with neither count. */
+const MAX_PLAIN_TERMS = 8192;
+const BLOCK_TERMS = 2048;
+
+/** The depth at which a stage's accumulators come to life. A vector of results needs a vector of them. */
+export function accumulationDepth(loops: readonly Loop[]): number {
+  const depth = loops.findIndex(({ reduces, mode }) => reduces || mode === 'vectorized');
+  return depth < 0 ? loops.length : depth;
+}
+
+/** For each loop that sums in blocks, how many of its iterations make a block. */
+function blockLengths(loops: readonly Loop[], { reducer }: Reduction): Map<Loop, number> {
+  const lengths = new Map<Loop, number>();
+  if (!reducer.identity.some(({ dtype }, i) => isFloat(dtype) && isSum(reducer, i))) return lengths;
+  let terms = 1;
+  for (const each of loops.filter(({ reduces, mode }) => reduces && !isGpuAxis(mode)).reverse()) {
+    const extent = constantOf(each.variable.extent);
+    if (each.mode === 'serial' && (extent === undefined || terms * extent > MAX_PLAIN_TERMS)) {
+      const length = Math.max(1, Math.floor(BLOCK_TERMS / terms));
+      lengths.set(each, length);
+      terms = Math.ceil((extent ?? 1) / length);
+    } else terms = Math.max(1, terms * (extent ?? 1));
+  }
+  return lengths;
+}
+
+const overTile = (tile: readonly Loop[], body: Stmt): Stmt =>
+  tile.reduceRight((inner, { variable, mode }) => loop(variable, mode, inner), body);
+
+const assign = ({ buffers, indices }: Accumulator, values: readonly Expr[]): Stmt =>
+  store(buffers.map((buffer, i) => ({ buffer, indices, value: values[i] })));
+
+export interface ReductionContext {
+  readonly name: string;
+  /** Wraps `body` in the loop at `depth`, along with the stages that are computed there. */
+  readonly enclose: (depth: number, body: Stmt) => Stmt;
+  /** Stores the stage's values. */
+  readonly write: (values: readonly Expr[]) => Stmt;
+}
+
+/** The part of a reducing stage's nest from `accumulationDepth` inward. */
+export function reductionNest(
+  { loops, definition, guards }: StageLoops,
+  { name, enclose, write }: ReductionContext,
+): Stmt {
+  const reduction = definition.reduction as Reduction;
+  const { reducer, sources, where, results } = reduction;
+  const lengths = blockLengths(loops, reduction);
+
+  /** Reduces the loops from `depth` inward into a new accumulator, which `use` then reads. */
+  const accumulate = (depth: number, run: (into: Accumulator) => Stmt, use: (from: Accumulator) => Stmt): Stmt => {
+    const tile = loops.slice(depth).filter(({ reduces }) => !reduces);
+    const indices = tile.filter(({ mode }) => !isGpuAxis(mode)).map(({ variable }) => variable);
+    const shape = indices.map(({ extent }) => extent);
+    const buffers = reducer.identity.map(({ dtype }) => makeBuffer(`${name}.acc`, dtype, shape, 'local'));
+    const accumulator = { buffers, tile, indices, values: buffers.map((buffer) => load(buffer, indices)) };
+    return allocate(
+      buffers,
+      block([overTile(tile, assign(accumulator, reducer.identity)), run(accumulator), use(accumulator)]),
+    );
+  };
+
+  const update = (depth: number, into: Accumulator): Stmt => {
+    if (depth === loops.length) {
+      const step = guarded(where, assign(into, combine(reducer, into.values, sources)));
+      // What a point past the end accumulates is never stored, so its guard only keeps the loads in bounds.
+      return guarded(allOf(guards.reduction), guarded(allOf([...guards.region, ...guards.tensor]), step, true));
+    }
+    const length = lengths.get(loops[depth]);
+    if (length === undefined) return enclose(depth, update(depth + 1, into));
+    const { extent, name } = loops[depth].variable;
+    const blocks = new Axis(`${name}.block`, simplify(extent.ceilDiv(length)));
+    const begin = blocks.mul(int(length));
+    const oneBlock = (part: Accumulator): Stmt => {
+      const whole = enclose(depth, update(depth + 1, part)) as For;
+      return { ...whole, begin: simplify(begin), end: simplify(begin.add(length).min(extent)) };
+    };
+    const merge = (part: Accumulator): Stmt =>
+      overTile(part.tile, assign(into, combine(reducer, into.values, part.values)));
+    return loop(blocks, 'serial', accumulate(depth, oneBlock, merge));
+  };
+
+  const threads = loops
+    .filter(({ reduces }) => reduces)
+    .map(({ mode }) => mode)
+    .filter(isThreadAxis);
+  const finish = ({ buffers, tile, indices, values }: Accumulator): Stmt => {
+    const scalarTile = tile.map((each): Loop => (each.mode === 'vectorized' ? { ...each, mode: 'serial' } : each));
+    const acrossThreads =
+      threads.length > 0 ? [overTile(scalarTile, { kind: 'allReduce', reducer, buffers, indices, threads })] : [];
+    return block([...acrossThreads, overTile(tile, write(definition.values.map(substitution(bind(results, values)))))]);
+  };
+  const depth = accumulationDepth(loops);
+  return accumulate(depth, (into) => update(depth, into), finish);
+}

@@ -1,0 +1,66 @@
+import { extreme } from '../../ir/bounds.ts';
+import { load } from '../../ir/construct.ts';
+import { Axis, type Expr } from '../../ir/expr.ts';
+import { exprOf, type Polynomial } from '../../ir/polynomial.ts';
+import { dimension, flatIndex, type Shape, toShape, volume } from '../../ir/shape.ts';
+import { polynomialOf, simplify } from '../../ir/simplify.ts';
+import { type Buffer, makeBuffer, type Scope, type Stmt } from '../../ir/stmt.ts';
+import { bind, loadRewriter, substitution } from '../../ir/traverse.ts';
+import { mapExprs } from '../../ir/traverse-stmt.ts';
+import type { Tensor } from '../../te/tensor.ts';
+import type { StageRecord } from '../record.ts';
+import type { Region } from './region.ts';
+
+type IndexMap = (indices: readonly Expr[]) => readonly Expr[];
+
+/** Where the elements of a tensor are kept. */
+export interface Storage {
+  readonly buffer: Buffer;
+  readonly locate: IndexMap;
+}
+
+export function denseStorage({ name, dtype, shape }: Tensor): Storage {
+  return { buffer: makeBuffer(name, dtype, shape, 'global'), locate: (indices) => indices };
+}
+
+/** The shape of the buffer for a region of this shape, and where each element of the region goes in it. */
+function arrange({ layout, alignments }: StageRecord, logical: Shape): { shape: Shape; place: IndexMap } {
+  if (layout) {
+    const place: IndexMap = (indices) => layout.indices.map(substitution(bind(layout.axes, indices)));
+    const last = (index: Expr): Polynomial =>
+      extreme(polynomialOf(index), 'greatest', ({ kind }) => kind === 'axis') as Polynomial;
+    const corner = place(logical.map((extent) => new Axis('i', extent))).map((index) => exprOf(last(index)));
+    return { shape: corner.map((index) => dimension(index.add(1).max(0))), place };
+  }
+  let [shape, place]: [Shape, IndexMap] = [logical, (indices) => indices];
+  for (const [axis, { factor, offset }] of [...alignments].sort(([a], [b]) => b - a)) {
+    const [inner, before] = [shape.slice(axis + 1), place];
+    const stride = volume(inner);
+    shape = [...shape.slice(0, axis + 1), dimension(stride.add(stride.neg().add(offset).floorMod(factor)))];
+    place = (indices) => [...before(indices).slice(0, axis + 1), flatIndex(before(indices).slice(axis + 1), inner)];
+  }
+  return { shape, place };
+}
+
+/** Buffers for `region` of each of a stage's outputs. */
+export function regionStorage(record: StageRecord, region: Region, scope: Scope): Storage[] {
+  const { shape, place } = arrange(
+    record,
+    region.map(({ extent }) => extent),
+  );
+  const locate: IndexMap = (indices) => place(indices.map((index, axis) => simplify(index.sub(region[axis].base))));
+  const doubled = record.doubled && scope === 'shared';
+  return record.op.outputs.map(({ name, dtype }) => ({
+    buffer: { ...makeBuffer(name, dtype, toShape(shape), scope), doubled },
+    locate,
+  }));
+}
+
+/** Turns the loads of tensors that `storageOf` knows into loads of their buffers. */
+export function resolveLoads(stmt: Stmt, storageOf: (tensor: Tensor) => Storage | undefined): Stmt {
+  const resolve = loadRewriter(({ source }, indices) => {
+    const storage = 'op' in source ? storageOf(source as Tensor) : undefined;
+    return storage && load(storage.buffer, storage.locate(indices).map(simplify));
+  });
+  return mapExprs(stmt, resolve);
+}

@@ -1,0 +1,42 @@
+import { constantOf, int, ramp } from '../../ir/construct.ts';
+import { Axis, type Expr } from '../../ir/expr.ts';
+import { simplify } from '../../ir/simplify.ts';
+import { type For, guarded, loop, NOTHING, type Stmt } from '../../ir/stmt.ts';
+import { rewriter, uses } from '../../ir/traverse.ts';
+import { mapExprs, mapStatements, specialise } from '../../ir/traverse-stmt.ts';
+import { linearIn } from '../access.ts';
+import type { Pass } from '../pass.ts';
+
+/** Cuts vectorized loops that are longer than `maxLanes`, or of unknown length, into a loop over vectors of `lanes`. */
+export function splitLongVectors(lanes: number, maxLanes: number): Pass {
+  const cut = (stmt: Stmt): Stmt => {
+    if (stmt.kind !== 'for' || stmt.mode !== 'vectorized' || (constantOf(stmt.end) ?? Infinity) <= maxLanes)
+      return stmt;
+    const { variable, end, body } = stmt;
+    const outer = new Axis(`${variable.name}.outer`, simplify(end.ceilDiv(lanes)));
+    const lane = new Axis(`${variable.name}.lane`, int(lanes));
+    const index = outer.mul(lanes).add(lane);
+    const inRange = guarded(simplify(index.lt(end)), specialise(body, new Map([[variable, index]])));
+    return loop(outer, 'serial', loop(lane, 'vectorized', inRange));
+  };
+  return { name: 'split-vectors', run: (nest) => mapStatements(nest, cut) };
+}
+
+function vectorizeLoop({ variable, end, body }: For): Stmt {
+  const lanes = constantOf(end) as number;
+  if (lanes <= 1) return lanes === 1 ? specialise(body, new Map([[variable, int(0)]])) : NOTHING;
+  const asRamp = (expr: Expr): Expr | undefined => {
+    if (!uses(expr, variable)) return expr;
+    const isSum = expr.kind === 'axis' || (expr.kind === 'binary' && ['add', 'sub', 'mul'].includes(expr.op));
+    const line = isSum && expr.dtype === 'int32' ? linearIn(expr, variable) : undefined;
+    return line && ramp(line.base, line.stride, lanes);
+  };
+  return mapExprs(body, rewriter({ before: asRamp }));
+}
+
+/** Replaces each vectorized loop by its body on vectors. An index that is linear in the lane becomes a ramp. */
+export const vectorizeLoops: Pass = {
+  name: 'vectorize',
+  run: (nest) =>
+    mapStatements(nest, (stmt) => (stmt.kind === 'for' && stmt.mode === 'vectorized' ? vectorizeLoop(stmt) : stmt)),
+};

@@ -1,0 +1,75 @@
+import { z } from 'zod';
+import { inContext, TopiError } from '../ir/errors.ts';
+import type { Tensor } from '../te/tensor.ts';
+import { unconditionalParts } from './caching.ts';
+import { readsOf } from './record.ts';
+import { createSchedule, type Schedule } from './schedule.ts';
+import { decodeIndex, type Step, type Trace, traceSchema } from './trace.ts';
+
+function entry<T>(list: readonly T[], position: number, what: string): T {
+  if (position < list.length) return list[position];
+  throw new TopiError('schedule', `there is no ${what} number ${position}; the trace belongs to other definitions`);
+}
+
+function apply(schedule: Schedule, step: Step): unknown {
+  const stageAt = (position: number) => entry(schedule.stages, position, 'stage');
+  const [stage, host] = [stageAt(step.stage), stageAt(step.host ?? step.stage)];
+  const axes = step.axes.map((position) => entry([...host.record.roles.keys()], position, 'axis'));
+  const [tensor] = stage.record.op.outputs;
+  switch (step.op) {
+    case 'split':
+      return stage.split(axes[0], step.by);
+    case 'fuse':
+    case 'reorder':
+      return stage[step.op](...axes);
+    case 'vectorize':
+    case 'unroll':
+    case 'parallel':
+      return stage[step.op](axes[0]);
+    case 'bind':
+      return stage.bind(axes[0], step.to);
+    case 'computeAt':
+    case 'computeWith':
+      return stage[step.op](host, axes[0]);
+    case 'computeInline':
+    case 'computeRoot':
+    case 'doubleBuffer':
+      return stage[step.op]();
+    case 'setScope':
+      return stage.setScope(step.scope);
+    case 'transformLayout':
+      return stage.transformLayout((...indices) => step.indices.map((index) => decodeIndex(index, indices)));
+    case 'storageAlign':
+      return stage.storageAlign(axes[0], step.factor, step.offset);
+    case 'cacheRead':
+      return schedule.cacheRead(
+        entry(readsOf(stage.record), step.input, 'input'),
+        step.scope,
+        step.readers.map(stageAt),
+      );
+    case 'cacheWrite':
+      return schedule.cacheWrite(tensor, step.scope);
+    case 'cacheExpression':
+      return schedule.cacheExpression(
+        tensor,
+        entry(unconditionalParts(stage.record.definition), step.part, 'part'),
+        axes,
+        step.scope,
+      );
+    case 'rfactor':
+      return schedule.rfactor(tensor, axes[0]);
+  }
+}
+
+/** Applies a trace, as `JSON.stringify(schedule)` wrote it and `JSON.parse` read it, to the same definitions at any size. */
+export function replaySchedule(outputs: Tensor | readonly Tensor[], trace: Trace): Schedule {
+  const parsed = traceSchema.safeParse(trace);
+  if (!parsed.success)
+    throw new TopiError('schedule', `this is not a schedule trace of version 1: ${z.prettifyError(parsed.error)}`);
+  const schedule = createSchedule(outputs);
+  const [theirs, ours] = [parsed.data.stages, schedule.toJSON().stages].map((names) => JSON.stringify(names));
+  if (theirs !== ours) throw new TopiError('schedule', `the trace is for the stages ${theirs}, not ${ours}`);
+  for (const [i, step] of parsed.data.steps.entries())
+    inContext(`step ${i} of the trace:`, () => apply(schedule, step));
+  return schedule;
+}

@@ -1,0 +1,113 @@
+import { quote, TopiError } from '../ir/errors.ts';
+import type { Axis, Expr } from '../ir/expr.ts';
+import type { Shape } from '../ir/shape.ts';
+import type { Scope } from '../ir/stmt.ts';
+import { producersOf, stagesOf } from '../te/definition.ts';
+import { Tensor } from '../te/tensor.ts';
+import * as caching from './caching.ts';
+import { makeRecord, readsOf, type StageRecord } from './record.ts';
+import { Stage } from './stage.ts';
+import { type Action, Journal, type Trace } from './trace.ts';
+
+/** How a set of computes is turned into loops. It starts as one plain loop nest for each, and never changes them. */
+export class Schedule {
+  readonly outputs: readonly Tensor[];
+  readonly #journal: Journal;
+  readonly #stages = new Map<Tensor['op'], Stage>();
+  readonly #firstNames: readonly string[];
+
+  constructor(outputs: readonly Tensor[]) {
+    const roots = new Set(producersOf(outputs));
+    this.outputs = outputs;
+    this.#journal = new Journal([]);
+    for (const op of stagesOf(outputs)) this.#add(makeRecord(op, roots.has(op)));
+    this.#firstNames = this.stages.map(({ name }) => name);
+  }
+
+  /** The computes that the outputs need, producers first, and then the stages that primitives have added. */
+  get stages(): readonly Stage[] {
+    return [...this.#stages.values()];
+  }
+
+  /** The stage that computes `tensor`. */
+  stage<S extends Shape>(tensor: Tensor<S>): Stage<S> {
+    const stage = this.#stages.get(tensor?.op);
+    if (stage) return stage as Stage<S>;
+    const isSource = tensor instanceof Tensor && tensor.op.kind !== 'compute';
+    const cause = isSource
+      ? 'is not computed; use cacheRead to get a stage that copies it'
+      : 'is not part of this schedule';
+    throw new TopiError(
+      'schedule',
+      `${tensor} ${cause}. The stages are: ${this.stages.map(({ name }) => quote(name)).join(', ')}.`,
+    );
+  }
+
+  /** Makes `readers` read a copy of `tensor`, and gives the copy. */
+  cacheRead<S extends Shape>(tensor: Tensor<S>, scope: Scope, readers: readonly (Tensor | Stage)[]): Tensor<S> {
+    const { records } = this.#journal;
+    const chosen = [readers].flat().map((reader) => (reader instanceof Stage ? reader : this.stage(reader)).record);
+    const input = chosen.length > 0 ? readsOf(chosen[0]).indexOf(tensor) : -1;
+    const cache = caching.cacheRead(tensor, scope, chosen, records);
+    return this.#added(cache, chosen[0], {
+      op: 'cacheRead',
+      scope,
+      input,
+      readers: chosen.map((reader) => records.indexOf(reader)),
+    });
+  }
+
+  /** Computes `tensor` into a cache, which it gives; the tensor's own stage becomes a copy from there. */
+  cacheWrite<S extends Shape>(tensor: Tensor<S>, scope: Scope): Tensor<S> {
+    const { record } = this.stage(tensor);
+    return this.#added(caching.cacheWrite(this.#journal.records, record, scope), record, { op: 'cacheWrite', scope });
+  }
+
+  /** Computes `part` of the body of `tensor` in a stage of its own, whose axes are `axes`, and gives that stage's tensor. */
+  cacheExpression(tensor: Tensor, part: Expr, axes: readonly Axis[], scope: Scope): Tensor {
+    const { record } = this.stage(tensor);
+    const position = caching.unconditionalParts(record.definition).indexOf(part);
+    return this.#added(
+      caching.cacheExpression(record, part, axes, scope),
+      record,
+      { op: 'cacheExpression', scope, part: position },
+      axes,
+    );
+  }
+
+  /** Reduces in two steps. Gives the partial results, one for each point of the reduction axis `axis`, that axis first. */
+  rfactor(tensor: Tensor, axis: Axis): Tensor {
+    const { record } = this.stage(tensor);
+    return this.#added(caching.rfactor(this.#journal.records, record, axis), record, { op: 'rfactor' }, [axis]);
+  }
+
+  /** The primitives applied so far, as data that `replaySchedule` applies to the same definitions. */
+  toJSON(): Trace {
+    return JSON.parse(JSON.stringify({ version: 1, stages: this.#firstNames, steps: this.#journal.steps }));
+  }
+
+  #add(record: StageRecord): void {
+    this.#journal.records.push(record);
+    this.#stages.set(record.op, new Stage(record, this.#journal));
+  }
+
+  #added<S extends Shape>(
+    record: StageRecord,
+    from: StageRecord,
+    action: Action,
+    axes: readonly Axis[] = [],
+  ): Tensor<S> {
+    this.#journal.note(from, action, axes);
+    this.#add(record);
+    return record.op.outputs[0] as Tensor<S>;
+  }
+}
+
+/** Starts a schedule for `outputs` and everything that they are computed from. */
+export function createSchedule(outputs: Tensor | readonly Tensor[]): Schedule {
+  const list = [outputs].flat();
+  if (list.length === 0 || !list.every((tensor) => tensor instanceof Tensor)) {
+    throw new TopiError('schedule', 'createSchedule takes a list of te tensors');
+  }
+  return new Schedule(list);
+}

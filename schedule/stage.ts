@@ -1,0 +1,169 @@
+import { toExpr } from '../ir/construct.ts';
+import { TopiError } from '../ir/errors.ts';
+import type { Axis, ExprLike } from '../ir/expr.ts';
+import type { Shape } from '../ir/shape.ts';
+import type { GpuAxis, Scope } from '../ir/stmt.ts';
+import { axesFor } from '../te/compute.ts';
+import type { OfRank } from '../te/tensor.ts';
+import { checkScope } from './caching.ts';
+import * as loops from './loop-primitives.ts';
+import * as placement from './placement.ts';
+import { describeStage, type SplitBy, type StageRecord } from './record.ts';
+import type { Journal } from './trace.ts';
+
+/** How one compute is turned into loops. A primitive either keeps its result the same, or throws and changes nothing. */
+export class Stage<S extends Shape = Shape> {
+  /** The compiler's view of the stage; not part of the public interface. */
+  readonly record: StageRecord;
+  readonly #journal: Journal;
+
+  constructor(record: StageRecord, journal: Journal) {
+    this.record = record;
+    this.#journal = journal;
+  }
+
+  get name(): string {
+    return this.record.op.name;
+  }
+
+  /** The data axes, before any split. `cacheWrite` and `rfactor` replace them. */
+  get axes(): OfRank<S, Axis> {
+    return this.record.definition.axes as OfRank<S, Axis>;
+  }
+
+  /** The reduction axes, before any split. */
+  get reduceAxes(): readonly Axis[] {
+    return this.record.definition.reduction?.axes ?? [];
+  }
+
+  /** The loops as they now are, outermost first. */
+  get loops(): readonly Axis[] {
+    return [...this.record.leaves];
+  }
+
+  /** Makes two loops of one: the inner of `factor` points, or the outer of `parts`. Neither needs to divide the extent. */
+  split(axis: Axis, by: SplitBy): [outer: Axis, inner: Axis] {
+    const parts = loops.split(this.#journal.records, this.record, axis, by);
+    this.#journal.note(this.record, { op: 'split', by: { ...by } }, [axis]);
+    return parts;
+  }
+
+  /** Makes one loop of neighbouring ones, outer first. */
+  fuse(...axes: readonly Axis[]): Axis {
+    const whole = loops.fuse(this.#journal.records, this.record, axes);
+    this.#journal.note(this.record, { op: 'fuse' }, axes);
+    return whole;
+  }
+
+  /** Splits two axes, and puts both inner parts inside both outer ones. */
+  tile(x: Axis, y: Axis, xFactor: number, yFactor: number): [xOuter: Axis, yOuter: Axis, xInner: Axis, yInner: Axis] {
+    return this.#journal.atomically(this.record, () => {
+      const [xOuter, xInner] = this.split(x, { factor: xFactor });
+      const [yOuter, yInner] = this.split(y, { factor: yFactor });
+      this.reorder(xOuter, yOuter, xInner, yInner);
+      return [xOuter, yOuter, xInner, yInner];
+    });
+  }
+
+  /** Puts the listed loops in this order, in the places that they now take. */
+  reorder(...axes: readonly Axis[]): this {
+    loops.reorder(this.#journal.records, this.record, axes);
+    return this.#noted({ op: 'reorder' }, axes);
+  }
+
+  /** Computes the points of a data axis as lanes of vectors. */
+  vectorize(axis: Axis): this {
+    loops.setMode(this.#journal.records, this.record, axis, 'vectorized', 'vectorize');
+    return this.#noted({ op: 'vectorize' }, [axis]);
+  }
+
+  /** Repeats the loop's body instead of looping. */
+  unroll(axis: Axis): this {
+    loops.setMode(this.#journal.records, this.record, axis, 'unrolled', 'unroll');
+    return this.#noted({ op: 'unroll' }, [axis]);
+  }
+
+  /** Lets wasm threads share the points of a data axis. They do so for the outermost loops of a stage at the root. */
+  parallel(axis: Axis): this {
+    loops.setMode(this.#journal.records, this.record, axis, 'parallel', 'parallelize');
+    return this.#noted({ op: 'parallel' }, [axis]);
+  }
+
+  /** Gives each point of the axis to a GPU block or thread. A reduction axis is then reduced across threads. */
+  bind(axis: Axis, to: GpuAxis): this {
+    loops.checkGpuAxis(this.record, axis, to);
+    loops.setMode(this.#journal.records, this.record, axis, to, 'bind');
+    return this.#noted({ op: 'bind', to }, [axis]);
+  }
+
+  /** Computes, in each iteration of another stage's loop, just the elements that the iteration reads. */
+  computeAt(stage: Stage, axis: Axis): this {
+    placement.computeAt(this.#journal.records, this.record, this.#sibling(stage), axis);
+    this.#journal.note(this.record, { op: 'computeAt' }, [axis], stage.record);
+    return this;
+  }
+
+  /** Runs this stage inside the outer loops of one that it neither reads nor feeds, down to `axis`. */
+  computeWith(stage: Stage, axis: Axis): this {
+    placement.computeWith(this.#journal.records, this.record, this.#sibling(stage), axis);
+    this.#journal.note(this.record, { op: 'computeWith' }, [axis], stage.record);
+    return this;
+  }
+
+  /** Puts the stage's formula in place of every read of it. */
+  computeInline(): this {
+    placement.computeInline(this.#journal.records, this.record);
+    return this.#noted({ op: 'computeInline' });
+  }
+
+  /** Computes the whole stage before its readers start, which undoes `computeAt` and `computeInline`. */
+  computeRoot(): this {
+    this.record.placement = 'root';
+    return this.#noted({ op: 'computeRoot' });
+  }
+
+  /** Chooses the GPU memory that holds the stage when it is computed inside another. */
+  setScope(scope: Scope): this {
+    const action = `set the scope of ${describeStage(this.record)}`;
+    checkScope(scope, action);
+    placement.checkOwnStorage(this.record, action);
+    this.record.scope = scope;
+    return this.#noted({ op: 'setScope', scope });
+  }
+
+  /** Stores each element at the indices that `indexMap` gives. Inside another stage they count from the region's start. */
+  transformLayout(indexMap: (...indices: { -readonly [K in keyof S]: Axis }) => readonly ExprLike[]): this {
+    const axes = axesFor(this.record.op.shape, indexMap);
+    const indices = (indexMap as (...axes: Axis[]) => readonly ExprLike[])(...axes).map((index) =>
+      toExpr(index, 'int32'),
+    );
+    placement.transformLayout(this.record, axes, indices);
+    return this.#noted({ op: 'transformLayout', indices: this.#journal.encode(indices, axes) });
+  }
+
+  /** Pads the buffer so that the stride of `axis` is `offset` modulo `factor`, which avoids bank conflicts. */
+  storageAlign(axis: Axis, factor: number, offset: number): this {
+    placement.storageAlign(this.record, axis, factor, offset);
+    return this.#noted({ op: 'storageAlign', factor, offset }, [axis]);
+  }
+
+  /** On a GPU, fetches the stage's next tile into a second copy while the current one is used. */
+  doubleBuffer(): this {
+    placement.checkOwnStorage(this.record, `double-buffer ${describeStage(this.record)}`);
+    this.record.doubled = true;
+    return this.#noted({ op: 'doubleBuffer' });
+  }
+
+  #noted(step: Parameters<Journal['note']>[1], axes: readonly Axis[] = []): this {
+    this.#journal.note(this.record, step, axes);
+    return this;
+  }
+
+  #sibling(stage: Stage): StageRecord {
+    if (this.#journal.records.includes(stage?.record)) return stage.record;
+    throw new TopiError(
+      'schedule',
+      `${describeStage(this.record)} can be placed only in a stage of its own schedule, as s.stage(tensor) gives it`,
+    );
+  }
+}

@@ -1,0 +1,23 @@
+import type { Pass } from './pass.ts';
+import type { Rule } from './rule.ts';
+
+/** What the shared part of the compiler needs to know about a back end. */
+export interface Target {
+  /** Tried in order. The last fits every kernel. */
+  readonly rules: readonly Rule[];
+  /** Applied in order to every lowered nest, from a rule or from a hand schedule. A pass may refuse a nest. */
+  readonly passes: readonly Pass[];
+  readonly gpu: boolean;
+  /** Whether convolutions want their channels innermost. */
+  readonly channelsLast: boolean;
+  /** Whether nests that read only constants, such as the packing of weights, can run at build time. */
+  readonly packsAhead: boolean;
+  readonly limits: {
+    /** The buffers that one kernel may take. */
+    readonly buffers: number;
+    /** The bytes that one row of a kernel may keep between its stages, not counting maps that can be inlined. */
+    readonly rowBytes: number;
+    /** A kernel with fewer rows than `rows` and more than `work` elements in each would leave the machine idle. */
+    readonly parallelism: { readonly rows: number; readonly work: number };
+  };
+}

@@ -1,0 +1,107 @@
+import { z } from 'zod';
+import { binary, int, size } from '../ir/construct.ts';
+import { TopiError } from '../ir/errors.ts';
+import type { Axis, Expr } from '../ir/expr.ts';
+import { dimension } from '../ir/shape.ts';
+import { BLOCK_AXES, THREAD_AXES } from '../ir/stmt.ts';
+import type { StageRecord } from './record.ts';
+
+const INDEX_OPS = ['add', 'sub', 'mul', 'floorDiv', 'floorMod', 'truncDiv', 'truncMod', 'min', 'max'] as const;
+
+/** An index: a number, an axis by position, a size by name, a dimension that is a formula, or an operation. */
+type Index =
+  number | { axis: number } | { size: string } | { dimension: Index } | [(typeof INDEX_OPS)[number], Index, Index];
+
+const position = z.int().nonnegative();
+const index: z.ZodType<Index> = z.lazy(() =>
+  z.union([
+    z.int32(),
+    z.strictObject({ axis: position }),
+    z.strictObject({ size: z.string() }),
+    z.strictObject({ dimension: index }),
+    z.tuple([z.enum(INDEX_OPS), index, index]),
+  ]),
+);
+const scope = z.enum(['global', 'shared', 'local']);
+
+const action = z.discriminatedUnion('op', [
+  z.object({ op: z.enum(['fuse', 'reorder', 'vectorize', 'unroll', 'parallel', 'rfactor', 'doubleBuffer']) }),
+  z.object({ op: z.enum(['computeAt', 'computeWith', 'computeInline', 'computeRoot']) }),
+  z.object({
+    op: z.literal('split'),
+    by: z.union([z.strictObject({ factor: z.int() }), z.strictObject({ parts: z.int() })]),
+  }),
+  z.object({ op: z.literal('bind'), to: z.enum([...BLOCK_AXES, ...THREAD_AXES]) }),
+  z.object({ op: z.enum(['setScope', 'cacheWrite']), scope }),
+  z.object({ op: z.literal('cacheRead'), scope, input: position, readers: z.array(position) }),
+  z.object({ op: z.literal('cacheExpression'), scope, part: position }),
+  z.object({ op: z.literal('transformLayout'), indices: z.array(index) }),
+  z.object({ op: z.literal('storageAlign'), factor: z.int(), offset: z.int() }),
+]);
+
+/** Stages are numbered in the order made, and axes likewise within a stage. With a `host`, the axes are that stage's. */
+const step = z.intersection(action, z.object({ stage: position, host: position.optional(), axes: z.array(position) }));
+
+export const traceSchema = z.object({ version: z.literal(1), stages: z.array(z.string()), steps: z.array(step) });
+
+export type Action = z.infer<typeof action>;
+export type Step = z.infer<typeof step>;
+/** A schedule as plain data: the names of the stages that it started with, and the primitives applied. */
+export type Trace = z.infer<typeof traceSchema>;
+
+export function decodeIndex(encoded: Index, axes: readonly Axis[]): Expr {
+  if (typeof encoded === 'number') return int(encoded);
+  if (Array.isArray(encoded)) return binary(encoded[0], decodeIndex(encoded[1], axes), decodeIndex(encoded[2], axes));
+  if ('axis' in encoded) return axes[encoded.axis];
+  return 'size' in encoded ? size(encoded.size) : dimension(decodeIndex(encoded.dimension, axes));
+}
+
+function encodeIndex(expr: Expr, axes: readonly Axis[]): Index {
+  if (expr.kind === 'const') return expr.value as number;
+  if (expr.kind === 'axis') return { axis: axes.indexOf(expr) };
+  if (expr.kind === 'size')
+    return expr.definition ? { dimension: encodeIndex(expr.definition, axes) } : { size: expr.name };
+  const op = expr.kind === 'binary' ? INDEX_OPS.find((known) => known === expr.op) : undefined;
+  if (op) return [op, encodeIndex(expr.operands[0], axes), encodeIndex(expr.operands[1], axes)];
+  throw new TopiError('schedule', `an index map may use only ${INDEX_OPS.join(', ')}, which ${expr} does not`);
+}
+
+/** The stages of a schedule in the order made, and what has been done to them. */
+export class Journal {
+  readonly records: StageRecord[];
+  readonly steps: Step[] = [];
+
+  constructor(records: StageRecord[]) {
+    this.records = records;
+  }
+
+  note(record: StageRecord, done: Action, axes: readonly Axis[] = [], host?: StageRecord): void {
+    const known = [...(host ?? record).roles.keys()];
+    const where = { stage: this.records.indexOf(record), ...(host && { host: this.records.indexOf(host) }) };
+    this.steps.push({ ...done, ...where, axes: axes.map((axis) => known.indexOf(axis)) });
+  }
+
+  encode(indices: readonly Expr[], axes: readonly Axis[]): Index[] {
+    return indices.map((expr) => encodeIndex(expr, axes));
+  }
+
+  /** Runs several loop primitives on one stage, and undoes them all if one is refused. */
+  atomically<T>(record: StageRecord, primitives: () => T): T {
+    const placements = this.records.map(({ placement }) => placement);
+    const [leaves, relations, axisCount, stepCount] = [
+      [...record.leaves],
+      [...record.relations],
+      record.roles.size,
+      this.steps.length,
+    ];
+    try {
+      return primitives();
+    } catch (error) {
+      Object.assign(record, { leaves, relations });
+      for (const axis of [...record.roles.keys()].slice(axisCount)) record.roles.delete(axis);
+      for (const [i, placement] of placements.entries()) this.records[i].placement = placement;
+      this.steps.length = stepCount;
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,31 @@
+import type { Expr } from '../ir/expr.ts';
+import type { Compute } from './definition.ts';
+import type { Tensor } from './tensor.ts';
+
+/** Where an output of a kernel goes. */
+export interface Destination {
+  /** A placeholder that stands for the memory. It may be larger than the output, and of another rank. */
+  readonly tensor: Tensor;
+  /** The element of `tensor` that takes the output's element at `indices`. */
+  readonly locate: (indices: readonly Expr[]) => readonly Expr[];
+}
+
+/**
+ * A fusion group, rewritten for a schedule rule. All that can be inlined has been, so most kernels are one stage: a
+ * map, or a reduction whose values are its epilogue.
+ */
+export interface Kernel {
+  /** Placeholders for what it reads, each dense and row-major. */
+  readonly inputs: readonly Tensor[];
+  /** Those of `inputs` whose values are known at build time. */
+  readonly constants: ReadonlySet<Tensor>;
+  /** Every output of every root. No stage reads one. */
+  readonly outputs: ReadonlyMap<Tensor, Destination>;
+  /** Producers first, without `operands`. All have the same first `rows` extents, and read each other in their own row. */
+  readonly stages: readonly Compute[];
+  readonly rows: number;
+  /** The last few of `stages`: those that give the outputs. */
+  readonly roots: readonly Compute[];
+  /** Maps that a contraction reads many times over, such as its padded input. Each has one reader. */
+  readonly operands: readonly Compute[];
+}

@@ -1,0 +1,56 @@
+import { isConstant } from '../ir/construct.ts';
+import type { Axis, Expr } from '../ir/expr.ts';
+import { isSum } from '../ir/reducer.ts';
+import { loadsOf, uses, usesAny } from '../ir/traverse.ts';
+import type { Compute, Definition } from './definition.ts';
+import type { Tensor } from './tensor.ts';
+
+/** The two factors of a reduction that is one sum of products. */
+export function factorsOf({ reduction }: Definition): readonly [Expr, Expr] | undefined {
+  if (reduction?.sources.length !== 1 || !isSum(reduction.reducer, 0)) return undefined;
+  const [source] = reduction.sources;
+  const isProduct = source.kind === 'binary' && source.op === 'mul' && source.a.touchesMemory && source.b.touchesMemory;
+  return isProduct ? [source.a, source.b] : undefined;
+}
+
+/** The data axes that a window slides along: those that share a subscript with a reduction axis. */
+export function slidingAxes({ axes, reduction }: Definition): Axis[] {
+  if (!reduction) return [];
+  const indices = loadsOf(reduction.sources).flatMap((load) =>
+    load.indices.filter((index) => usesAny(index, reduction.axes)),
+  );
+  return axes.filter((axis) => indices.some((index) => uses(index, axis)));
+}
+
+/** Whether `expr` has one value for several neighbouring points of `axis`, as a convolution's input has for a group. */
+function isReusedAlong(expr: Expr, axis: Axis): boolean {
+  const dependent = (node: Expr): boolean =>
+    node === axis ||
+    (uses(node, axis) &&
+      !(node.kind === 'binary' && node.op === 'floorDiv' && node.a === axis && !isConstant(node.b, 1)) &&
+      node.operands.some(dependent));
+  return !loadsOf([expr]).some(({ indices }) => indices.some(dependent));
+}
+
+/**
+ * - `contraction`: a sum of products in which each factor serves many results, or one factor is a matrix of weights.
+ * - `stencil`: any other reduction over a sliding window, such as pooling or a depthwise convolution.
+ */
+export type Pattern = 'map' | 'reduction' | 'stencil' | 'contraction' | 'sequential';
+
+export function patternOf({ definition }: Compute): Pattern {
+  if (definition.recurrence || definition.scatter) return 'sequential';
+  if (!definition.reduction) return 'map';
+  const slides = slidingAxes(definition).length > 0;
+  const factors = factorsOf(definition);
+  if (factors) {
+    const [left, right] = factors.map((factor, i) =>
+      definition.axes.some((axis) => uses(factors[1 - i], axis) && isReusedAlong(factor, axis)),
+    );
+    const isWeights = (factor: Expr): boolean =>
+      loadsOf([factor]).every(({ source }) => (source as Tensor).op.kind === 'constant');
+    if ((left && right) || (!slides && ((left && isWeights(factors[1])) || (right && isWeights(factors[0])))))
+      return 'contraction';
+  }
+  return slides ? 'stencil' : 'reduction';
+}
