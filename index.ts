@@ -1,4 +1,5 @@
 export { evaluate } from './driver/evaluate.ts';
+export { readGraph } from './driver/read-graph.ts';
 export type { ReadOptions } from './frontend/options.ts';
 export { type Comprehension, tc } from './frontend/tc/template.ts';
 export { stopFusion } from './graph/boundary.ts';

@@ -8,7 +8,7 @@ import { suggestion } from '../ir/spelling.ts';
 import { currentScope, originScope } from '../te/scope.ts';
 import { constant } from '../te/sources.ts';
 import { Tensor } from '../te/tensor.ts';
-import { describe } from './attributes.ts';
+import { describe, mismatch, show } from './attributes.ts';
 
 /** A tensor, or a literal, which stands for a scalar of the other operands' type. */
 export type Operand = Tensor | number | bigint | boolean;
@@ -53,18 +53,6 @@ export const snakeCase = (name: string): string => name.replace(/[A-Z]/g, (lette
 const isLiteral = (value: unknown): value is number | bigint | boolean =>
   typeof value === 'number' || typeof value === 'bigint' || typeof value === 'boolean';
 
-/** A user's value as it appears in a message. */
-export function show(value: unknown): string {
-  const text = Array.isArray(value)
-    ? `[${value.slice(0, 16).map((item) => (Array.isArray(item) ? '[…]' : show(item)))}]`
-    : typeof value === 'string'
-      ? `the text ${quote(value)}`
-      : isAttrs(value)
-        ? 'an object'
-        : String(value);
-  return text.length > 80 ? `${text.slice(0, 80)}…` : text;
-}
-
 function isAttrs(value: unknown): value is Attrs {
   if (typeof value !== 'object' || value === null) return false;
   return !Array.isArray(value) && !(value instanceof Tensor) && !isExpr(value);
@@ -83,9 +71,9 @@ export function checkAttrs({ attrs }: Operator, given: Attrs, spell: (key: strin
   if (data) return data;
   const key = String(error.issues[0].path[0]);
   const [name, value] = [quote(spell(key)), given[spell(key)]];
-  const wanted = describe(attrs.shape[key]) ?? `valid (${error.issues[0].message})`;
-  if (value === undefined) throw new TopiError('definition', `needs the attribute ${name}: ${wanted}`);
-  throw new TopiError('definition', `needs the attribute ${name} to be ${wanted}, not ${show(value)}`);
+  const schema = attrs.shape[key];
+  if (value === undefined) throw new TopiError('definition', `needs the attribute ${name}: ${describe(schema)}`);
+  throw new TopiError('definition', `needs the attribute ${name} to be ${mismatch(schema, value)}`);
 }
 
 const isVariadic = ({ operands }: Operator): boolean => operands[0]?.startsWith('...');

@@ -3,8 +3,9 @@ import { quote, TopiError } from '../ir/errors.ts';
 import * as tags from '../tags/index.ts';
 import * as te from '../te/index.ts';
 import { Tensor } from '../te/tensor.ts';
+import { show } from './attributes.ts';
 import * as topi from './index.ts';
-import { functionOf, type Operator, operatorOf, type Results, show } from './operator.ts';
+import { functionOf, type Operator, operatorOf, type Results } from './operator.ts';
 
 /** The library's operators, by their names in graph.json. */
 export const LIBRARY: ReadonlyMap<string, Operator> = new Map(

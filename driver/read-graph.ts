@@ -1,0 +1,70 @@
+import { dirname, extname } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { isAnyArrayBuffer } from 'node:util/types';
+import { readJson } from '../frontend/json/read.ts';
+import type { ModelSource, ReadOptions } from '../frontend/options.ts';
+import type { Graph } from '../graph/graph.ts';
+import { quote, TopiError } from '../ir/errors.ts';
+import { suggestion } from '../ir/spelling.ts';
+import { onWarning } from '../ir/warnings.ts';
+import { readInside, readUserFile } from './read-file.ts';
+
+type Reader = (source: ModelSource, options: ReadOptions) => Graph;
+
+/** By the extension of their files. */
+const READERS: ReadonlyMap<string, Reader> = new Map([
+  ['json', readJson], //
+]);
+
+const OPTIONS: readonly (keyof ReadOptions)[] = ['shapes', 'dims', 'constants', 'entry', 'outputs', 'format'];
+
+function checkOptions(options: ReadOptions): void {
+  const unknown = Object.keys(options).find((key) => !OPTIONS.includes(key as keyof ReadOptions));
+  if (unknown) throw new TopiError('usage', `readGraph has no option ${quote(unknown)}${suggestion(unknown, OPTIONS)}`);
+  if (options.outputs && !Array.isArray(options.outputs)) throw new TopiError('usage', '"outputs" must be a list');
+}
+
+function sourceAt(path: string): ModelSource {
+  const read = new Map<string, Uint8Array>();
+  const readBeside = (file: string): Uint8Array => {
+    if (!read.has(file)) read.set(file, readInside(dirname(path), file));
+    return read.get(file) as Uint8Array;
+  };
+  return { name: path, bytes: readUserFile(path), readBeside };
+}
+
+function sourceOf(bytes: unknown, format: string): ModelSource {
+  const readBeside = (file: string): never => {
+    throw new TopiError('file', `cannot read ${quote(file)}: a model given as bytes has no folder; give its path`);
+  };
+  const name = `model.${format}`;
+  if (isAnyArrayBuffer(bytes)) return { name, bytes: new Uint8Array(bytes), readBeside };
+  if (!ArrayBuffer.isView(bytes)) throw new TopiError('usage', 'readGraph takes the path of a model, or its bytes');
+  return { name, bytes: new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.byteLength), readBeside };
+}
+
+/**
+ * Reads a model: a `.json`, `.onnx` or `.tc` file, or its bytes. Dimensions that the options leave unbound stay
+ * symbolic. What was legal but probably not meant is listed in the graph's `warnings`.
+ */
+export async function readGraph(
+  model: string | URL | Uint8Array | ArrayBuffer,
+  options: ReadOptions = {},
+): Promise<Graph> {
+  checkOptions(options);
+  const isFileUrl = model instanceof URL && model.protocol === 'file:';
+  const path = isFileUrl ? fileURLToPath(model) : typeof model === 'string' ? model : undefined;
+  const format = options.format ?? (path === undefined ? 'onnx' : extname(path).slice(1).toLowerCase());
+  const source = path === undefined ? sourceOf(model, format) : sourceAt(path);
+  const reader = READERS.get(format);
+  if (!reader) throw new TopiError('model', `cannot read ${quote(source.name)}: a model is a .json, .onnx or .tc file`);
+  if (options.entry !== undefined && format !== 'tc') {
+    throw new TopiError('input', `${source.name} has no entry ${quote(options.entry)}; only .tc files have entries`);
+  }
+  const warnings: string[] = [];
+  const graph = onWarning(
+    (message) => warnings.push(message),
+    () => reader(source, options),
+  );
+  return { ...graph, warnings: [...new Set([...warnings, ...(graph.warnings ?? [])])] };
+}

@@ -1,0 +1,73 @@
+import { literal } from '../../ir/construct.ts';
+import { type DType, elementCount, isFloat, type Scalar, type TensorValue } from '../../ir/dtype.ts';
+import { inContext, quote, TopiError } from '../../ir/errors.ts';
+import { scalarsOf, tensorOf } from '../../ir/scalar.ts';
+import { toShape } from '../../ir/shape.ts';
+import { suggestion } from '../../ir/spelling.ts';
+import { warn } from '../../ir/warnings.ts';
+import { quotingAdvice, SPECIAL_NUMBERS, show } from '../../topi/attributes.ts';
+import { convertValue, fittingTensor } from '../convert.ts';
+import { decodeNpy } from '../npy.ts';
+import type { ModelSource } from '../options.ts';
+import type { ConstantEntry } from './format.ts';
+
+function elementOf(item: unknown): Scalar {
+  if (typeof item === 'number' || typeof item === 'bigint') return item;
+  if (typeof item === 'boolean') return Number(item);
+  if (typeof item === 'string' && Object.hasOwn(SPECIAL_NUMBERS, item)) return SPECIAL_NUMBERS[item as 'nan'];
+  const isWord = typeof item === 'string' && !/\d/.test(item);
+  const advice = isWord ? suggestion(item, Object.keys(SPECIAL_NUMBERS)) : quotingAdvice(item);
+  throw new TopiError('model', `has ${show(item)} among its data, where a number should be${advice}`);
+}
+
+/** The elements of nested lists in row-major order, and the shape that the nesting has. */
+function flatten(data: unknown): { elements: Scalar[]; nesting: number[] } {
+  const nesting: number[] = [];
+  let level = [data];
+  while (Array.isArray(level[0])) {
+    const { length } = level[0];
+    if (!level.every((row) => Array.isArray(row) && row.length === length)) {
+      throw new TopiError('model', 'has rows of different lengths in its data');
+    }
+    nesting.push(length);
+    level = level.flat();
+  }
+  return { elements: level.map(elementOf), nesting };
+}
+
+/** Floats round as literals do, with a warning for the first that becomes 0 or infinite. */
+function roundedTensor(dtype: DType, shape: readonly number[], elements: readonly Scalar[]): TensorValue {
+  const value = tensorOf(dtype, shape, elements);
+  const held = scalarsOf(value);
+  const isLost = (element: Scalar, i: number): boolean =>
+    (held[i] === 0 && element !== 0) || (Number.isFinite(Number(element)) && !Number.isFinite(held[i]));
+  const lost = elements.find(isLost);
+  if (lost !== undefined) literal(lost, dtype);
+  return value;
+}
+
+function inlineValue({ data, dtype = 'float32', shape: declared }: ConstantEntry): TensorValue {
+  const { elements, nesting } = flatten(data);
+  const shape = declared ?? nesting;
+  inContext('is too large:', () => toShape(shape));
+  if (nesting.length > 1 ? `${nesting}` !== `${shape}` : elements.length !== elementCount(shape)) {
+    const given = nesting.length > 1 ? `the shape [${nesting}]` : `${elements.length} elements`;
+    throw new TopiError('shape', `has the shape [${shape}], but its data has ${given}`);
+  }
+  return (isFloat(dtype) ? roundedTensor : fittingTensor)(dtype, shape, elements);
+}
+
+/** The value of a constant. Its errors and warnings read on from the constant's name. */
+export function constantValue(entry: ConstantEntry, { readBeside }: ModelSource): TensorValue {
+  const { file, shape, dtype } = entry;
+  if ((file === undefined) === (entry.data === undefined)) {
+    throw new TopiError('model', 'needs either "file" or "data", and not both');
+  }
+  if (file === undefined) return inlineValue(entry);
+  const bytes = readBeside(file);
+  const value = inContext(`cannot be read: ${quote(file)}`, () => decodeNpy(bytes));
+  if (shape && `${shape}` !== `${value.shape}`) {
+    throw new TopiError('shape', `has the shape [${shape}], but ${quote(file)} has [${value.shape}]`);
+  }
+  return convertValue(value, dtype ?? value.dtype, warn);
+}
