@@ -1,4 +1,6 @@
 import binaryen from 'binaryen';
+import { createArtifact } from '../../driver/artifact.ts';
+import { packageWasm } from '../../driver/wasm/package.ts';
 import { int, size } from '../../ir/construct.ts';
 import { requirement } from '../../ir/requirement.ts';
 
@@ -50,3 +52,8 @@ export function handMade({ shifts = [1, 10], n = size('n'), input = 'x', output 
 }
 
 export const floats = (values) => ({ dtype: 'float32', shape: [values.length], data: Float32Array.from(values) });
+
+export function handMadeArtifact(options = {}) {
+  const { program, code } = handMade(options);
+  return createArtifact(program, [], packageWasm(program, code, false));
+}

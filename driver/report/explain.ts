@@ -1,0 +1,30 @@
+import type { FusionGroup } from '../../fuse/report.ts';
+import { costsOf, summaryOf } from './figures.ts';
+import { type Column, type Row, table } from './table.ts';
+
+const COLUMNS: readonly Column[] = [
+  { title: '#', figures: true },
+  { title: 'rule' },
+  { title: 'node' },
+  { title: 'operator' },
+  { title: 'tags' },
+];
+
+/** The fusion groups as a table: each one's nodes, what it costs, and why it ends where it does. */
+export function explainGroups(groups: readonly FusionGroup[], width: number): string {
+  const numbers = new Map(groups.map(({ name }, i) => [name, i + 1]));
+  const rowsOf = (group: FusionGroup, i: number): Row[] => [
+    ...group.members.map(({ name, operator, tags }, at) => [
+      ...(at === 0 ? [String(i + 1), group.rule] : ['', '']),
+      name,
+      operator,
+      [...new Set(tags)].join(' '),
+    ]),
+    ...[costsOf([group]).join(', ')].filter(Boolean),
+    ...group.boundaries.map(
+      (edge) => `${edge.producer} -> ${edge.consumer} (#${numbers.get(edge.group)}): ${edge.reason}`,
+    ),
+    '',
+  ];
+  return table(COLUMNS, [...groups.flatMap(rowsOf), summaryOf(groups)], width);
+}

@@ -1,0 +1,72 @@
+import { createHash } from 'node:crypto';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import type { Program } from '../../ir/program.ts';
+import { checkRequirements } from '../../runtime/inputs.ts';
+import { STAMP_SECTION, type WasmManifest, type WasmPackage, WEIGHTS_FILE } from '../../runtime/manifest.ts';
+import type { WasmLoadOptions, WasmModel } from '../../runtime/model.ts';
+import { readerOf } from '../../runtime/wasm/host.ts';
+import { layOut } from '../../runtime/wasm/layout.ts';
+import { filesAt, loadWasm, type WasmFiles } from '../../runtime/wasm/load.ts';
+import { workerScript } from '../../runtime/wasm/team.ts';
+import type { WasmCode, WasmVariant } from '../../target/wasm/abi.ts';
+import { commonManifest, wasmProgram } from '../manifest.ts';
+import type { Contents, Package } from '../package.ts';
+import { declarationText, moduleText } from './standalone.ts';
+
+const stampOf = (bytes: Uint8Array): string => createHash('sha256').update(bytes).digest('hex').slice(0, 32);
+
+const fileOf = ({ relaxed, threads }: WasmVariant): string =>
+  `model${relaxed ? '.relaxed' : ''}${threads ? '.threads' : ''}.wasm`;
+
+/** A module with a custom section appended. Both lengths are under 128, so each takes one byte. */
+function stamped(module: Uint8Array, stamp: string): Uint8Array {
+  const header = [0, 1 + STAMP_SECTION.length + stamp.length, STAMP_SECTION.length];
+  return Buffer.concat([module, Buffer.from(header), Buffer.from(STAMP_SECTION + stamp)]);
+}
+
+/** A program and its modules as files, and as something to load without them. */
+export function packageWasm(
+  program: Program,
+  code: WasmCode,
+  wide: boolean,
+): Omit<Package<WasmManifest, WasmLoadOptions, WasmModel>, 'textOf'> {
+  const variants = code.variants.map((variant) => {
+    const { relaxed, threads, bytes } = variant;
+    return { file: fileOf(variant), relaxed, threads, stamp: stampOf(bytes) };
+  });
+  const build: WasmPackage = { ...wasmProgram(program, code), variants, weightsStamp: stampOf(program.weights) };
+  // A model whose sizes are known is refused now if it cannot fit.
+  if (build.symbols.length === 0) layOut(build, checkRequirements(build, new Map()), 1);
+
+  const weights = [program.weights, Buffer.from(build.weightsStamp)];
+  const modules = new Map(variants.map(({ file, stamp }, i) => [file, stamped(code.variants[i].bytes, stamp)]));
+  const binaries = new Map([...modules].map(([file, bytes]) => [file, [bytes]]));
+  if (build.weightBytes > 0) binaries.set(WEIGHTS_FILE, weights);
+  const scratch = [...code.functions.values()].map(({ scratchBytes }) => scratchBytes);
+  const { version, ...common } = commonManifest(program, ['model.mjs', 'model.d.mts', ...binaries.keys()], scratch);
+  const inMemory: WasmFiles = {
+    module: async (file) => modules.get(file) as BufferSource,
+    weights: readerOf(weights),
+    workerScript: workerScript(),
+  };
+  return {
+    manifest: { version, target: 'wasm', wide, ...common, ...build },
+    files: async () =>
+      new Map<string, Contents>([
+        ['model.mjs', await moduleText(build)],
+        ['model.d.mts', declarationText(build)],
+        ...binaries,
+      ]),
+    load: (options) => loadWasm(build, inMemory, options),
+  };
+}
+
+/** Loads a build from its folder, without running any JavaScript that lies there. */
+export function loadWasmFolder(folder: string, manifest: WasmManifest, options?: WasmLoadOptions): Promise<WasmModel> {
+  return loadWasm(
+    manifest,
+    filesAt((file) => pathToFileURL(join(folder, file)), workerScript()),
+    options,
+  );
+}

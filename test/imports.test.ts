@@ -1,0 +1,45 @@
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { join, posix } from 'node:path';
+import { ROOT } from './support/folders.ts';
+
+const CORE = ['ir', 'tags', 'te'];
+const FRONT = [...CORE, 'topi', 'graph'];
+
+/** What each folder may import besides itself. `driver` may import everything. */
+const ALLOWED = {
+  ir: [],
+  tags: [],
+  te: ['ir', 'tags'],
+  topi: CORE,
+  graph: [...CORE, 'topi'],
+  frontend: FRONT,
+  fuse: [...CORE, 'graph'],
+  schedule: CORE,
+  'target/wasm': [...CORE, 'schedule'],
+  'target/cuda': [...CORE, 'schedule'],
+  runtime: ['ir/errors.ts', 'ir/dtype.ts'],
+};
+
+function importsOf(folder) {
+  const files = readdirSync(join(ROOT, folder), { recursive: true }).filter((name) => name.endsWith('.ts'));
+  return files.flatMap((name) => {
+    const file = posix.join(folder, name.replaceAll('\\', '/'));
+    const found = readFileSync(join(ROOT, file), 'utf8').matchAll(/(?:\bfrom |^import |\bimport\()'([^']+)'/gm);
+    return [...found].map(([, what]) => ({ file, what: what[0] === '.' ? `./${posix.join(file, '..', what)}` : what }));
+  });
+}
+
+const isInside = (what, place) => what === `./${place}` || what.startsWith(`./${place}/`);
+const present = Object.keys(ALLOWED).filter((folder) => existsSync(join(ROOT, folder)));
+
+test.each(present)('%s imports only the layers below it, and touches no files or processes', (folder) => {
+  const isAllowed = ({ what }) =>
+    what[0] === '.'
+      ? [folder, ...ALLOWED[folder]].some((place) => isInside(what, place))
+      : folder !== 'runtime' && !what.startsWith('node:');
+  expect(importsOf(folder).filter((found) => !isAllowed(found))).toEqual([]);
+});
+
+test('the check sees imports', () => {
+  expect(importsOf('runtime')).toContainEqual({ file: 'runtime/inputs.ts', what: './ir/errors.ts' });
+});
