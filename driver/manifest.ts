@@ -9,7 +9,7 @@ import {
   type Signature,
   type WasmProgram,
 } from '../runtime/manifest.ts';
-import { isSizeOperation, type SizeTree } from '../runtime/sizes.ts';
+import { isSizeOperation, type SizeTree, sizeEvaluator } from '../runtime/sizes.ts';
 import { aligned } from '../runtime/wasm/layout.ts';
 import type { WasmCode } from '../target/wasm/abi.ts';
 
@@ -31,6 +31,7 @@ class SizeWriter {
     if (tree === undefined) {
       tree = this.#convert(expr);
       if (expr.dtype === 'float32' && expr.kind !== 'const') tree = ['float32', tree];
+      if (expr.vars.length === 0) tree = sizeEvaluator([], new Map())(tree);
       if (nodesIn(tree) > MAX_TREE_NODES) tree = ['shared', this.shared.push(tree) - 1];
       this.#trees.set(expr, tree);
     }
