@@ -7,7 +7,7 @@ import { exprOf } from '../ir/polynomial.ts';
 import { type Requirement, requirement } from '../ir/requirement.ts';
 import { expandSizes } from '../ir/shape.ts';
 import { polynomialOf, proves, simplify } from '../ir/simplify.ts';
-import { rewriter } from '../ir/traverse.ts';
+import { nodesOf, rewriter } from '../ir/traverse.ts';
 import type { Definition } from './definition.ts';
 
 /**
@@ -42,6 +42,15 @@ function reach(index: Expr): [Expr, Expr] | undefined {
   return least && greatest && [exprOf(least), exprOf(greatest)];
 }
 
+const isIdle = (loops: readonly Axis[]): Expr =>
+  loops.reduce((any, { extent }) => any.or(expandSizes(extent).eq(0)), int(0).ne(0));
+
+function sizeDivisors(index: Expr): Expr[] {
+  return nodesOf([index])
+    .flatMap((node) => (node.kind === 'binary' && /^(floor|trunc)(Div|Mod)$/.test(node.op) ? [node.b] : []))
+    .filter(({ vars }) => vars.length > 0 && vars.every(({ kind }) => kind === 'size'));
+}
+
 /** Makes every read of a definition safe: proved in bounds, required of the sizes, or guarded by a fault. */
 export function checkReads(
   definition: Definition,
@@ -70,8 +79,18 @@ export function checkReads(
     }
     const message = [`${reads} runs from `, range[0], ' to ', range[1], ', and the extent is ', dim];
     const inside = requirement(range[0].ge(0).and(range[1].lt(dim)), message, 'bounds');
-    const idle = loops.reduce((any, { extent }) => any.or(expandSizes(extent).eq(0)), int(0).ne(0));
-    requirements.push(...inside.flatMap(({ condition }) => requirement(condition.or(idle), message)));
+    requirements.push(...inside.flatMap(({ condition }) => requirement(condition.or(isIdle(loops)), message)));
+    return [];
+  };
+
+  /** Proofs take a size that divides not to be zero, as in `i % n < n`. Gives what remains to test of that. */
+  const divisorResidue = (source: Source, index: Expr, loops: readonly Axis[], given: readonly Expr[]): Expr[] => {
+    const open = sizeDivisors(index).filter((divisor) => !proves(divisor.gt(0), given));
+    if (given.length > 0) return open.map((divisor) => divisor.ne(0));
+    for (const divisor of open) {
+      const message = [`${owner} reads ${quote(source.name)} at ${index}, which divides by a size that is 0`];
+      requirements.push(...requirement(divisor.ne(0).or(isIdle(loops)), message, 'bounds'));
+    }
     return [];
   };
 
@@ -81,7 +100,8 @@ export function checkReads(
     const positions = indices.map((index, axis) => {
       if (trust === 'all') return index.cast('int32');
       if (!isLookup(index)) {
-        if (trust === 'none') tests.push(...residue(source, axis, index, loops, given));
+        if (trust !== 'none') return index;
+        tests.push(...divisorResidue(source, index, loops, given), ...residue(source, axis, index, loops, given));
         return index;
       }
       const { position, valid } = lookup(index, source.shape[axis]);

@@ -26,6 +26,11 @@ function bindInputs(interpreter: Interpreter, inputs: ReadonlyMap<Tensor, Tensor
     if (value.data.length !== elementCount(value.shape)) {
       throw new TopiError('input', `input ${quote(tensor.name)} is ${given}, but has ${value.data.length} elements`);
     }
+    const size = tensor.op.kind === 'placeholder' ? tensor.op.binds : undefined;
+    if (size && (value.data[0] < 0 || Number(value.data[0]) !== interpreter.number(size))) {
+      const allowed = value.data[0] < 0 ? '0 or more' : interpreter.number(size);
+      throw new TopiError('input', `input ${quote(tensor.name)} is the size ${size}, so it must be ${allowed}`);
+    }
     interpreter.tensors.set(tensor, { shape: value.shape, data: scalarsOf(value) });
   }
 }
