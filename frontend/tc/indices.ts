@@ -52,7 +52,7 @@ export function toSize(term: Term): Expr {
   if (value.kind === 'const') throw new TopiError('limit', `a size of ${value} is past the limit of 2^31 - 1`);
   throw new TopiError(
     'shape',
-    `a size must be known before the run starts, and ${value} is not; use numbers, sizes and integer arguments, ` +
-      'and give such an argument a constant or a te.size',
+    `a size must be known before the run starts, and ${value} is not; make it of numbers, sizes and int ` +
+      'arguments that are given a constant or a te.size',
   );
 }

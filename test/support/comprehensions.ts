@@ -1,0 +1,42 @@
+import { readComprehensions } from '../../frontend/tc/read.ts';
+import { evaluate, TopiError, tensorOf } from '../../index.ts';
+import { numbersOf } from './tensors.ts';
+
+/** The graph of a `.tc` file that holds `text`. */
+export function graphOf(text, options = {}) {
+  return readComprehensions({ name: 'f.tc', bytes: new TextEncoder().encode(text), readBeside: undefined }, options);
+}
+
+const shapeOf = (nested) => (Array.isArray(nested) ? [nested.length, ...shapeOf(nested[0] ?? 0)] : []);
+
+function nest(shape, numbers) {
+  if (shape.length === 0) return numbers[0];
+  const step = numbers.length / shape[0];
+  return Array.from({ length: shape[0] }, (_, i) => nest(shape.slice(1), numbers.slice(i * step, (i + 1) * step)));
+}
+
+export const nestedOf = (tensor) => nest(tensor.shape, numbersOf(tensor));
+
+/** Values for a graph's inputs, from nested lists by name. */
+export function inputsFor(graph, given) {
+  const tensor = (dtype, nested) => tensorOf(dtype, shapeOf(nested), [nested].flat(Infinity));
+  return Object.fromEntries(graph.inputs.map(({ name, dtype }) => [name, tensor(dtype, given[name])]));
+}
+
+/** Evaluates a program on nested lists, and gives its outputs as nested lists. */
+export function run(text, given = {}, options = {}) {
+  const graph = graphOf(text, options);
+  const outputs = evaluate(graph, inputsFor(graph, given));
+  return Object.fromEntries(Object.entries(outputs).map(([name, value]) => [name, nestedOf(value)]));
+}
+
+/** The user error that `action` throws. */
+export function refusalOf(action) {
+  try {
+    action();
+  } catch (error) {
+    if (error instanceof TopiError) return error;
+    throw error;
+  }
+  throw new Error('it was accepted');
+}
