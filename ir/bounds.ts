@@ -1,3 +1,4 @@
+import { asDivisor } from './divide.ts';
 import type { Expr, Var } from './expr.ts';
 import {
   difference,
@@ -13,6 +14,7 @@ import {
   type Term,
 } from './polynomial.ts';
 import { polynomialOf } from './simplify.ts';
+import { postOrder } from './traverse.ts';
 
 const { floor, max, min } = Math;
 
@@ -38,24 +40,44 @@ function multiply([a, b]: Interval, [c, d]: Interval): Interval {
   return [min(...corners), max(...corners)];
 }
 
-export function polynomialInterval(polynomial: Polynomial): Interval {
+function intervalFrom(polynomial: Polynomial, boundsOf: (atom: Expr) => Interval): Interval {
   let [least, greatest] = [0, 0];
   for (const { coefficient, factors } of polynomial) {
     let term: Interval = [coefficient, coefficient];
-    for (const factor of factors) term = multiply(term, atomInterval(factor));
+    for (const factor of factors) term = multiply(term, boundsOf(factor));
     least += term[0];
     greatest += term[1];
   }
   return [least, greatest];
 }
 
+/** The values that `atom` takes even when every size is tiny. */
+function modestInterval(atom: Expr): Interval {
+  const [least, greatest] = atomInterval(atom);
+  return [least === -Infinity ? min(-2, greatest) : least, greatest === Infinity ? max(2, least) : greatest];
+}
+
+/** Bounds of `polynomial` in arithmetic that does not wrap. */
+export function polynomialInterval(polynomial: Polynomial): Interval {
+  const [least, greatest] = intervalFrom(polynomial, atomInterval);
+  const unbounded = least === -Infinity || greatest === Infinity;
+  // Depending on a size does not excuse an overflow that needs no large size.
+  if (!unbounded || !mayOverflow(intervalFrom(polynomial, modestInterval))) return [least, greatest];
+  return [max(least, -Number.MAX_VALUE), min(greatest, Number.MAX_VALUE)];
+}
+
+/** The atoms directly inside `atom` whose intervals are not known yet. */
+function pendingAtoms({ operands }: Expr): Expr[] {
+  const terms = operands.flatMap((operand) => (operand.dtype === 'int32' ? polynomialOf(operand) : []));
+  return terms.flatMap(({ factors }) => factors).filter((factor) => !intervals.has(factor));
+}
+
 function atomInterval(atom: Expr): Interval {
-  let interval = intervals.get(atom);
-  if (!interval) {
-    interval = deriveInterval(atom);
-    intervals.set(atom, interval);
-  }
-  return interval;
+  const known = intervals.get(atom);
+  if (known) return known;
+  // Inner atoms first, so that a long chain does not recurse.
+  for (const inner of postOrder([atom], pendingAtoms)) intervals.set(inner, deriveInterval(inner));
+  return intervals.get(atom) as Interval;
 }
 
 function deriveInterval(atom: Expr): Interval {
@@ -113,13 +135,22 @@ function atomExtreme(atom: Expr, side: Side, varies: (variable: Var) => boolean)
     const polynomial = polynomialOf(expr);
     return mayOverflow(polynomialInterval(polynomial)) ? undefined : extreme(polynomial, which, varies);
   };
-  if (atom.kind === 'axis') return side === 'least' ? [] : plus(polynomialOf(atom.extent), -1);
+  if (atom.kind === 'axis') {
+    if (side === 'least') return [];
+    const extent = atom.extent.vars.some(varies) ? boundOf(atom.extent) : polynomialOf(atom.extent);
+    return extent && plus(extent, -1);
+  }
   if (atom.kind === 'binary') {
     const fixedDivisor = !atom.b.touchesMemory && !atom.b.vars.some(varies) && intervalOf(atom.b)[0] >= 0;
-    if (atom.op === 'floorMod' && fixedDivisor) return side === 'least' ? [] : plus(polynomialOf(atom.b), -1);
-    const [a, b] = [boundOf(atom.a), boundOf(atom.b)];
-    if (atom.op === 'floorDiv' && fixedDivisor && a) return polynomialOf(exprOf(a).floorDiv(atom.b));
+    if (atom.op === 'floorMod' && fixedDivisor) {
+      // A remainder by zero is zero.
+      const last = asDivisor(polynomialOf(atom.b)) ? atom.b.sub(1) : atom.b.sub(1).max(0);
+      return side === 'least' ? [] : polynomialOf(last);
+    }
+    const dividend = atom.op === 'floorDiv' && fixedDivisor ? boundOf(atom.a) : undefined;
+    if (dividend) return polynomialOf(exprOf(dividend).floorDiv(atom.b));
     if (atom.op === 'min' || atom.op === 'max') {
+      const [a, b] = [boundOf(atom.a), boundOf(atom.b)];
       if (a && b) return polynomialOf(exprOf(a)[atom.op](exprOf(b)));
       if ((a || b) && (atom.op === 'min') === (side === 'greatest')) return a ?? b;
     }

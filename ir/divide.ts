@@ -25,7 +25,7 @@ import { polynomialOf } from './simplify.ts';
 const { floor } = Math;
 
 /** `polynomial` as a divisor that the rules apply to. */
-function asDivisor(polynomial: Polynomial): Term | undefined {
+export function asDivisor(polynomial: Polynomial): Term | undefined {
   const [term] = polynomial;
   const fits = polynomial.length === 1 && term.coefficient > 0 && term.factors.every(({ kind }) => kind === 'size');
   return fits ? term : undefined;

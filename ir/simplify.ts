@@ -2,25 +2,45 @@ import { isNonNegative, mayOverflow, polynomialInterval } from './bounds.ts';
 import { binary, bool, conjuncts, isComparison, isConstant, withOperands } from './construct.ts';
 import { quotient, rejoin, remainder } from './divide.ts';
 import type { Binary, Expr } from './expr.ts';
-import { difference, exprOf, ofAtom, ofNumber, type Polynomial, plus, product, scale, sum } from './polynomial.ts';
-import { rewriter } from './traverse.ts';
+import {
+  difference,
+  exprOf,
+  ofAtom,
+  ofNumber,
+  type Polynomial,
+  plus,
+  product,
+  scale,
+  sum,
+  type Term,
+} from './polynomial.ts';
+import { postOrder, rewriter } from './traverse.ts';
 
 const MAX_TERMS = 64;
+const MAX_DEGREE = 32;
 const polynomials = new WeakMap<Expr, Polynomial>();
 const simplified = new WeakMap<Expr, Expr>();
 
+/** Coefficients must stay exact, and neither a product of sums nor repeated squaring may explode. */
+function isTame(polynomial: Polynomial): boolean {
+  const fits = ({ coefficient, factors }: Term): boolean =>
+    (coefficient | 0) === coefficient && factors.length <= MAX_DEGREE;
+  return polynomial.length <= MAX_TERMS && polynomial.every(fits);
+}
+
+const pendingOperands = ({ operands }: Expr): Expr[] =>
+  operands.filter((operand) => operand.dtype === 'int32' && !polynomials.has(operand));
+
 /** The normal form of an `int32` expression. */
 export function polynomialOf(expr: Expr): Polynomial {
-  let polynomial = polynomials.get(expr);
-  if (!polynomial) {
-    polynomial = normalise(expr);
-    // Coefficients must stay exact, and a product of sums must not explode.
-    const tame =
-      polynomial.length <= MAX_TERMS && polynomial.every(({ coefficient }) => (coefficient | 0) === coefficient);
-    if (!tame) polynomial = ofAtom(expr);
-    polynomials.set(expr, polynomial);
+  const known = polynomials.get(expr);
+  if (known) return known;
+  // Operands first, so that a long chain does not recurse.
+  for (const node of postOrder([expr], pendingOperands)) {
+    const polynomial = normalise(node);
+    polynomials.set(node, isTame(polynomial) ? polynomial : ofAtom(node));
   }
-  return polynomial;
+  return polynomials.get(expr) as Polynomial;
 }
 
 function normalise(expr: Expr): Polynomial {
