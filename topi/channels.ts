@@ -1,0 +1,19 @@
+import type { Expr } from '../ir/expr.ts';
+import type { Tensor } from '../te/tensor.ts';
+import { checkRank, equalExtents, stage } from './stage.ts';
+
+/** Combines each element of `x` with the element of the vector `perChannel` at its position along `axis`. */
+export function mapChannels(x: Tensor, perChannel: Tensor, axis: number, formula: (x: Expr, c: Expr) => Expr): Tensor {
+  checkRank('what it has for each channel', perChannel, 1);
+  const requirements = equalExtents(perChannel.shape[0], x.shape[axis], 'needs one value for each channel');
+  return stage(x.shape, (indices) => formula(x.at(...indices), perChannel.at(indices[axis])), { requirements });
+}
+
+/** `x * scale + shift`, with one of each for every position along `axis`. Each is a stage, and may be left out. */
+export function scaleChannels(x: Tensor, scale: Tensor | undefined, shift: Tensor | undefined, axis = 1): Tensor {
+  const scaled = scale ? mapChannels(x, scale, axis, (v, factor) => v.mul(factor)) : x;
+  return shift ? mapChannels(scaled, shift, axis, (v, term) => v.add(term)) : scaled;
+}
+
+/** The positions of the axes after the batch and the channels. */
+export const spatialAxes = (x: Tensor): number[] => [...x.shape.keys()].slice(2);
