@@ -2,6 +2,7 @@ import { dirname, extname } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { isAnyArrayBuffer } from 'node:util/types';
 import { readJson } from '../frontend/json/read.ts';
+import { readOnnx } from '../frontend/onnx/read.ts';
 import type { ModelSource, ReadOptions } from '../frontend/options.ts';
 import type { Graph } from '../graph/graph.ts';
 import { quote, TopiError } from '../ir/errors.ts';
@@ -13,7 +14,8 @@ type Reader = (source: ModelSource, options: ReadOptions) => Graph;
 
 /** By the extension of their files. */
 const READERS: ReadonlyMap<string, Reader> = new Map([
-  ['json', readJson], //
+  ['json', readJson],
+  ['onnx', readOnnx],
 ]);
 
 const OPTIONS: readonly (keyof ReadOptions)[] = ['shapes', 'dims', 'constants', 'entry', 'outputs', 'format'];

@@ -1,0 +1,87 @@
+import { isFloat } from '../../../ir/dtype.ts';
+import type { Expr } from '../../../ir/expr.ts';
+import { pow } from '../../../te/functions.ts';
+import { axisPosition } from '../../../te/map.ts';
+import type { Tensor } from '../../../te/tensor.ts';
+import * as topi from '../../../topi/index.ts';
+import { mapElements, mapInFloat32, widen } from '../../../topi/stage.ts';
+import type { Converter, Converters, OnnxNode } from '../node.ts';
+import { aligned } from './operands.ts';
+
+type Binary = (a: Tensor, b: Tensor) => Tensor;
+
+/** `b` with axes added at its end, so that its first lies at `axis` of `a`. */
+function startingAt(b: Tensor, axis: number, a: Tensor): Tensor {
+  const missing = a.rank - axisPosition(axis, a.rank) - b.rank;
+  return missing > 0 ? topi.reshape(b, { shape: [...b.shape, ...Array(missing).fill(1)] }) : b;
+}
+
+/** The two operands. Before opset 7 the second broadcasts only on request, and from any axis of the first. */
+function pair(node: OnnxNode): [Tensor, Tensor] {
+  const [a, b] = [node.input(0), node.input(1)];
+  const isPlaced = node.opset < 7 && node.flag('broadcast') && node.has('axis');
+  return aligned([a, isPlaced ? startingAt(b, node.int('axis'), a) : b]);
+}
+
+const binary =
+  (apply: Binary): Converter =>
+  (node) =>
+    apply(...pair(node));
+
+const variadic =
+  (apply: Binary): Converter =>
+  (node) =>
+    node.inputs().reduce((a, b) => apply(...aligned([a, b])));
+
+/** The exponent may have another type. The power is taken in one that holds both, and has the base's type. */
+function mixedPower(base: Expr, exponent: Expr): Expr {
+  if (!isFloat(base.dtype) && !isFloat(exponent.dtype))
+    return pow(base.cast('int64'), exponent.cast('int64')).cast(base.dtype);
+  const { dtype } = widen(base);
+  const fits =
+    exponent.kind === 'const'
+      ? exponent.cast(dtype).cast(exponent.dtype) === exponent
+      : widen(exponent).dtype === dtype;
+  const common = isFloat(dtype) && fits ? dtype : 'float64';
+  return pow(base.cast(common), exponent.cast(common)).cast(base.dtype);
+}
+
+export const ARITHMETIC: Converters = {
+  Add: binary(topi.add),
+  Sub: binary(topi.subtract),
+  Mul: binary(topi.multiply),
+  Div: binary(topi.divide),
+  Mod: (node) => binary(node.flag('fmod') ? topi.truncMod : topi.floorMod)(node),
+  Pow: binary((a, b) => (a.dtype === b.dtype ? topi.power(a, b) : mapElements([a, b], mixedPower))),
+
+  Equal: binary(topi.equal),
+  Greater: binary(topi.greater),
+  GreaterOrEqual: binary(topi.greaterEqual),
+  Less: binary(topi.less),
+  LessOrEqual: binary(topi.lessEqual),
+  And: binary(topi.logicalAnd),
+  Or: binary(topi.logicalOr),
+  Xor: binary(topi.logicalXor),
+  Where: (node) => topi.where(...aligned([node.input(0), node.input(1), node.input(2)])),
+
+  BitwiseAnd: binary(topi.bitwiseAnd),
+  BitwiseOr: binary(topi.bitwiseOr),
+  BitwiseXor: binary(topi.bitwiseXor),
+  BitShift: (node) => {
+    node.string('direction'); // it has no default
+    return binary(node.choice('direction', ['LEFT', 'RIGHT']) === 'LEFT' ? topi.leftShift : topi.rightShift)(node);
+  },
+
+  Max: variadic(topi.maximum),
+  Min: variadic(topi.minimum),
+  Sum: variadic(topi.add),
+  Mean: (node) =>
+    mapInFloat32(aligned(node.inputs()), (...terms) => terms.reduce((a, b) => a.add(b)).div(terms.length)),
+
+  PRelu: (node) => {
+    const [x, slope] = [node.input(0), node.input(1)];
+    // Before opset 7 a vector of slopes has one for each channel.
+    const isPerChannel = node.opset < 7 && slope.rank === 1 && x.rank > 2;
+    return topi.prelu(...aligned([x, isPerChannel ? startingAt(slope, 1, x) : slope]));
+  },
+};

@@ -1,0 +1,62 @@
+import { constantOf } from '../../../ir/construct.ts';
+import { isFloat, zeros } from '../../../ir/dtype.ts';
+import { TopiError } from '../../../ir/errors.ts';
+import type { Expr } from '../../../ir/expr.ts';
+import { scalarsOf } from '../../../ir/scalar.ts';
+import { ceil } from '../../../te/functions.ts';
+import { constant } from '../../../te/sources.ts';
+import type { Tensor } from '../../../te/tensor.ts';
+import * as topi from '../../../topi/index.ts';
+import { progression } from '../../../topi/progression.ts';
+import { checkRank } from '../../../topi/stage.ts';
+import type { Converters, OnnxNode } from '../node.ts';
+import { foldSizes } from '../size-arithmetic.ts';
+
+const VALUE_ATTRIBUTES = [
+  'value',
+  'sparse_value',
+  'value_float',
+  'value_floats',
+  'value_int',
+  'value_ints',
+  'value_string',
+  'value_strings',
+];
+
+function stepsOf(start: Expr, limit: Expr, delta: Expr): Expr | number {
+  if (constantOf(delta) === 0) throw new TopiError('shape', 'cannot count with a delta of 0');
+  const steps = isFloat(start.dtype)
+    ? ceil(limit.cast('float64').sub(start.cast('float64')).div(delta.cast('float64'))).cast('int64')
+    : limit.cast('int64').sub(start.cast('int64')).ceilDiv(delta.cast('int64'));
+  const count = foldSizes(steps.max(0));
+  return constantOf(count) ?? foldSizes(count.cast('int32'));
+}
+
+function range(node: OnnxNode): Tensor {
+  node.dtype('stash_type', 'float32'); // 16-bit floats are always counted in float32
+  const [start, limit, delta] = [0, 1, 2].map((position) => node.element(position));
+  if (limit.dtype !== start.dtype || delta.dtype !== start.dtype)
+    throw new TopiError('type', 'needs inputs of one type');
+  return progression(stepsOf(start, limit, delta), start, delta);
+}
+
+export const CREATION: Converters = {
+  Constant: (node) =>
+    constant(node.tensor(VALUE_ATTRIBUTES.find((name) => node.has(name)) ?? 'value'), { name: node.outputName }),
+  ConstantOfShape: (node) => {
+    const fill = node.tensor('value', zeros('float32', [1]));
+    if (fill.data.length !== 1) throw new TopiError('shape', `needs one element as its value, not ${fill.data.length}`);
+    return topi.full({ shape: node.dims(0), value: scalarsOf(fill)[0], dtype: fill.dtype });
+  },
+  EyeLike: (node) => {
+    const x = node.input(0);
+    checkRank('its input', x, 2);
+    return topi.eye({
+      rows: x.shape[0],
+      columns: x.shape[1],
+      k: node.int('k', 0),
+      dtype: node.dtype('dtype', x.dtype),
+    });
+  },
+  Range: range,
+};

@@ -1,0 +1,110 @@
+import { bitcast } from '../../../ir/construct.ts';
+import { TopiError } from '../../../ir/errors.ts';
+import type { Tensor } from '../../../te/tensor.ts';
+import * as topi from '../../../topi/index.ts';
+import { mapElements } from '../../../topi/stage.ts';
+import type { Converter, Converters, OnnxNode } from '../node.ts';
+import { castTo, scalarOf, viaFloats } from './operands.ts';
+
+const unary =
+  (apply: (x: Tensor) => Tensor): Converter =>
+  (node) =>
+    apply(node.input(0));
+
+/** A converter for an operator whose attributes are floats that `topi` has under the same names and defaults. */
+function withFloats(apply: (x: Tensor, attrs: Record<string, number>) => Tensor, ...names: string[]): Converter {
+  return (node) => {
+    const given = names.filter((name) => node.has(name)).map((name) => [name, node.float(name)]);
+    return apply(node.input(0), Object.fromEntries(given));
+  };
+}
+
+function clip(node: OnnxNode): Tensor {
+  const x = node.input(0);
+  if (node.opset < 11) return topi.clip(x, { min: node.float('min', -Infinity), max: node.float('max', Infinity) });
+  const [least, greatest] = [node.optionalInput(1), node.optionalInput(2)];
+  const raised = least ? topi.maximum(x, scalarOf(least)) : x;
+  return greatest ? topi.minimum(raised, scalarOf(greatest)) : raised;
+}
+
+function dropout(node: OnnxNode): Tensor[] {
+  const x = node.input(0);
+  node.ignore('ratio', 'seed');
+  node.optionalInput(1);
+  const isTraining = node.opset < 7 ? !node.flag('is_test') : node.hasInput(2) && node.number(2) !== 0;
+  if (isTraining && !(node.hasInput(1) && node.number(1) === 0)) {
+    throw new TopiError('unsupported', 'drops elements at random; export the model for inference');
+  }
+  return [x, topi.full({ shape: x.shape, value: 1, dtype: node.opset < 10 ? x.dtype : 'bool' })];
+}
+
+/** These two say how to round to 8-bit floats, which are refused as types. */
+const FLOAT8_ATTRIBUTES = ['saturate', 'round_mode'];
+
+export const ELEMENTWISE: Converters = {
+  Abs: unary(topi.abs),
+  Acos: unary(topi.acos),
+  Acosh: unary(topi.acosh),
+  Asin: unary(topi.asin),
+  Asinh: unary(topi.asinh),
+  Atan: unary(topi.atan),
+  Atanh: unary(topi.atanh),
+  BitwiseNot: unary(topi.bitwiseNot),
+  Ceil: unary(topi.ceil),
+  Cos: unary(topi.cos),
+  Cosh: unary(topi.cosh),
+  Erf: unary((x) => viaFloats(x, topi.erf)),
+  Exp: unary(topi.exp),
+  Floor: unary(topi.floor),
+  HardSwish: unary(topi.hardSwish),
+  Identity: unary((x) => x),
+  IsNaN: unary(topi.isnan),
+  Log: unary(topi.log),
+  Mish: unary(topi.mish),
+  Neg: unary(topi.negative),
+  Not: unary(topi.logicalNot),
+  Reciprocal: unary(topi.reciprocal),
+  Relu: unary(topi.relu),
+  Round: unary(topi.round),
+  Sigmoid: unary(topi.sigmoid),
+  Sign: unary(topi.sign),
+  Sin: unary(topi.sin),
+  Sinh: unary(topi.sinh),
+  Softplus: unary(topi.softplus),
+  Softsign: unary(topi.softsign),
+  Sqrt: unary(topi.sqrt),
+  Tan: unary(topi.tan),
+  Tanh: unary(topi.tanh),
+
+  Celu: withFloats(topi.celu, 'alpha'),
+  Elu: withFloats(topi.elu, 'alpha'),
+  HardSigmoid: withFloats(topi.hardSigmoid, 'alpha', 'beta'),
+  LeakyRelu: withFloats(topi.leakyRelu, 'alpha'),
+  Selu: withFloats(topi.selu, 'alpha', 'gamma'),
+  Swish: withFloats(topi.swish, 'alpha'),
+  ThresholdedRelu: withFloats(topi.thresholdedRelu, 'alpha'),
+
+  Clip: clip,
+  Dropout: dropout,
+  Gelu: (node) => (node.choice('approximate', ['none', 'tanh']) === 'tanh' ? topi.geluTanh : topi.gelu)(node.input(0)),
+  Shrink: (node) => topi.shrink(node.input(0), { threshold: node.float('lambd', 0.5), bias: node.float('bias', 0) }),
+  IsInf: (node) => {
+    const [x, negative, positive] = [
+      node.input(0),
+      node.flag('detect_negative', true),
+      node.flag('detect_positive', true),
+    ];
+    if (negative && positive) return topi.isinf(x);
+    return mapElements([x], (v) => v.eq(negative ? -Infinity : Infinity).and(negative || positive));
+  },
+
+  BitCast: (node) => mapElements([node.input(0)], (x) => bitcast(x, node.dtype('to'))),
+  Cast: (node) => {
+    node.ignore(...FLOAT8_ATTRIBUTES);
+    return castTo(node.input(0), node.dtype('to'));
+  },
+  CastLike: (node) => {
+    node.ignore(...FLOAT8_ATTRIBUTES);
+    return castTo(node.input(0), node.input(1).dtype);
+  },
+};

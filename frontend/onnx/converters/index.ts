@@ -1,0 +1,43 @@
+import { applyOperator, checkAttrs, type Operator } from '../../../topi/operator.ts';
+import { findUserOperator } from '../../../topi/registry.ts';
+import type { Converter } from '../node.ts';
+import { ARITHMETIC } from './arithmetic.ts';
+import { CONVOLUTION } from './convolution.ts';
+import { CREATION } from './creation.ts';
+import { ELEMENTWISE } from './elementwise.ts';
+import { INDEXING } from './indexing.ts';
+import { NORMALIZATION } from './normalization.ts';
+import { POOLING } from './pooling.ts';
+import { PRODUCT } from './product.ts';
+import { REDUCTION } from './reduction.ts';
+import { RESIZE } from './resize.ts';
+import { SHAPE } from './shape.ts';
+
+/** The converters of the standard operators, by name. */
+export const CONVERTERS: ReadonlyMap<string, Converter> = new Map(
+  [
+    ARITHMETIC,
+    CONVOLUTION,
+    CREATION,
+    ELEMENTWISE,
+    INDEXING,
+    NORMALIZATION,
+    POOLING,
+    PRODUCT,
+    REDUCTION,
+    RESIZE,
+    SHAPE,
+  ].flatMap(Object.entries),
+);
+
+function converterFor(operator: Operator): Converter {
+  return (node) =>
+    applyOperator(operator, node.optionalInputs(), checkAttrs(operator, node.allAttributes(), operator.spell));
+}
+
+/** The converter of a standard operator, or else one for the user's operator of that name, with or without its domain. */
+export function findConverter(domain: string, type: string): Converter | undefined {
+  const standard = domain === '' ? CONVERTERS.get(type) : undefined;
+  const users = findUserOperator(`${domain}.${type}`) ?? findUserOperator(type);
+  return standard ?? (users && converterFor(users));
+}

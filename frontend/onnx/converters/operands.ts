@@ -1,0 +1,61 @@
+import { constantOf } from '../../../ir/construct.ts';
+import { type DType, isFloat } from '../../../ir/dtype.ts';
+import type { Expr } from '../../../ir/expr.ts';
+import { type Requirement, requirement } from '../../../ir/requirement.ts';
+import { expandSizes, type Shape, sameDim, sameShape } from '../../../ir/shape.ts';
+import { constant } from '../../../te/sources.ts';
+import type { Tensor } from '../../../te/tensor.ts';
+import * as topi from '../../../topi/index.ts';
+import { isOne, stage } from '../../../topi/stage.ts';
+
+// Ways to bring a node's inputs into the form that `topi` takes.
+
+/** `x` in `dtype`; `x` itself if it has that type. */
+export const castTo = (x: Tensor, dtype: DType): Tensor => (x.dtype === dtype ? x : topi.cast(x, { dtype }));
+
+/** Applies a function of floats to a tensor that may hold integers, whose result then truncates. */
+export function viaFloats(x: Tensor, apply: (x: Tensor) => Tensor): Tensor {
+  return isFloat(x.dtype) ? apply(x) : castTo(apply(castTo(x, 'float64')), x.dtype);
+}
+
+/** A tensor of one element, at rank 0. Exporters often write a scalar as a list of one. */
+export function scalarOf(x: Tensor): Tensor {
+  if (x.rank === 0) return x;
+  const { op, name } = x;
+  return op.kind === 'constant' && x.shape.every(isOne)
+    ? constant({ ...op.value, shape: [] }, { name })
+    : topi.reshape(x, { shape: [] });
+}
+
+/** Whether `dim` is `other` but for an upper limit above 1. Then the two broadcast only where they are equal. */
+function isLimited(dim: Expr, other: Expr): boolean {
+  const formula = expandSizes(dim);
+  if (formula.kind !== 'binary' || formula.op !== 'min') return false;
+  const [free, limit] = formula.a.kind === 'const' ? [formula.b, formula.a] : [formula.a, formula.b];
+  return (constantOf(limit) ?? 0) > 1 && sameDim(free, other);
+}
+
+/**
+ * `x` as it is when it broadcasts with `shapes`. A transformer slices its table of positions to the length of its
+ * input, which gives `min(length, 512)`. Left so, that would make every later dimension a choice for the run.
+ */
+export function broadcastable(x: Tensor, shapes: readonly Shape[]): Tensor {
+  const requirements: Requirement[] = [];
+  const shape = x.shape.map((dim, i) => {
+    const full = shapes.map((other) => other.at(i - x.rank)).find((other) => other && isLimited(dim, other));
+    if (full)
+      requirements.push(
+        ...requirement(dim.eq(full), [`cannot broadcast: axis ${i - x.rank} has `, dim, ' and ', full]),
+      );
+    return full ?? dim;
+  });
+  return sameShape(shape, x.shape) ? x : stage(shape, (indices) => x.at(...indices), { requirements });
+}
+
+/** Operands that are about to be broadcast together, with as much of that settled as their shapes allow. */
+export function aligned<Operands extends Tensor[]>(operands: [...Operands]): Operands {
+  const shapes = operands.map(({ shape }) => shape);
+  const isSingle = ({ op, shape }: Tensor): boolean => op.kind === 'constant' && shape.every(isOne);
+  const rank = operands.reduce((most, x) => (isSingle(x) ? most : Math.max(most, x.rank)), 0);
+  return operands.map((x) => (isSingle(x) && x.rank <= rank ? scalarOf(x) : broadcastable(x, shapes))) as Operands;
+}

@@ -1,0 +1,26 @@
+import type { Tensor } from '../../../te/tensor.ts';
+import * as topi from '../../../topi/index.ts';
+import { checkRank } from '../../../topi/stage.ts';
+import type { Converters, OnnxNode } from '../node.ts';
+import { viaFloats } from './operands.ts';
+
+const scaled = (x: Tensor, factor: number): Tensor =>
+  factor === 1 ? x : viaFloats(x, (v) => topi.multiply(v, factor));
+
+function gemm(node: OnnxNode): Tensor {
+  const [a, b, c] = [node.input(0), node.input(1), node.optionalInput(2)];
+  checkRank('A', a, 2);
+  checkRank('B', b, 2);
+  if (c) checkRank('C', c, 0, 2);
+  if (node.opset < 7) node.ignore('broadcast'); // it only permits what is always permitted now
+  const left = node.flag('transA') ? topi.transpose(a) : a;
+  const product = scaled((node.flag('transB') ? topi.dense : topi.matmul)(left, b), node.float('alpha', 1));
+  const beta = node.float('beta', 1);
+  // As in BLAS, a beta of 0 means that C is not read.
+  return c && beta !== 0 ? topi.add(product, scaled(c, beta)) : product;
+}
+
+export const PRODUCT: Converters = {
+  Gemm: gemm,
+  MatMul: (node) => topi.matmul(node.input(0), node.input(1)),
+};

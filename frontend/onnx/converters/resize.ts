@@ -1,0 +1,79 @@
+import { constant, constantOf } from '../../../ir/construct.ts';
+import { TopiError } from '../../../ir/errors.ts';
+import type { Expr } from '../../../ir/expr.ts';
+import { dimension, volume } from '../../../ir/shape.ts';
+import { axisPositions } from '../../../te/map.ts';
+import type { Tensor } from '../../../te/tensor.ts';
+import { type Interpolation, METHODS, resample } from '../../../topi/resize.ts';
+import { COORDINATES, ROUNDINGS, real, type Stretch, scaledBy } from '../../../topi/sampling.ts';
+import { perAxis } from '../../../topi/stage.ts';
+import type { Converters, OnnxNode } from '../node.ts';
+import { foldSizes } from '../size-arithmetic.ts';
+
+type Target = Pick<Stretch, 'to' | 'scale'>;
+
+/** An optional input that is left out is often written as an empty tensor. */
+function isGiven(node: OnnxNode, position: number): boolean {
+  const input = node.optionalInput(position);
+  return input !== undefined && constantOf(volume(input.shape)) !== 0;
+}
+
+function byScales(extents: readonly Expr[], scales: readonly Expr[]): Target[] {
+  return perAxis('scales', scales, extents.length).map((scale, i) => {
+    const known = constantOf(scale) ?? 1;
+    if (!(known > 0 && known < Infinity)) throw new TopiError('shape', `cannot scale by ${known}`);
+    return { to: scaledBy(extents[i], scale), scale };
+  });
+}
+
+function bySizes(node: OnnxNode, extents: readonly Expr[]): Target[] {
+  const sizes = perAxis('sizes', node.dims(3), extents.length).map(dimension);
+  const policy = node.choice('keep_aspect_ratio_policy', ['stretch', 'not_larger', 'not_smaller']);
+  if (policy === 'stretch') return sizes.map((to) => ({ to }));
+  const ratios = sizes.map((to, i) => real(to).div(real(extents[i])));
+  const scale = foldSizes(ratios.reduce((a, b) => (policy === 'not_larger' ? a.min(b) : a.max(b))));
+  return extents.map((from) => ({ to: dimension(foldSizes(real(from).mul(scale).add(0.5).cast('int32'))), scale }));
+}
+
+function resize(node: OnnxNode): Tensor {
+  const x = node.input(0);
+  const axes = axisPositions(node.has('axes') ? node.ints('axes') : undefined, x.rank);
+  const extents = axes.map((axis) => x.shape[axis]);
+  if (isGiven(node, 2) === isGiven(node, 3) || axes.length === 0)
+    throw new TopiError('model', 'needs either scales or sizes');
+  node.ignore('keep_aspect_ratio_policy'); // it has no effect beside scales
+  const targets = isGiven(node, 2) ? byScales(extents, node.elements(2)) : bySizes(node, extents);
+  const coordinates = node.choice('coordinate_transformation_mode', COORDINATES);
+  const rounding = node.choice('nearest_mode', ROUNDINGS);
+  const crops = isGiven(node, 1) && coordinates === 'tf_crop_and_resize';
+  const roi = crops ? perAxis('roi', node.elements(1), 2 * axes.length) : undefined;
+  const stretches = axes.map((axis, i): [number, Stretch] => [
+    axis,
+    { from: extents[i], ...targets[i], coordinates, rounding, region: roi && [roi[i], roi[axes.length + i]] },
+  ]);
+  return resample(x, new Map(stretches), {
+    method: node.choice('mode', METHODS),
+    cubicA: node.float('cubic_coeff_a', -0.75),
+    antialias: node.flag('antialias'),
+    excludeOutside: node.flag('exclude_outside'),
+    outside: node.float('extrapolation_value', 0),
+  });
+}
+
+/** Upsample, and Resize in opset 10. Their coordinates are asymmetric, and round down unless an axis shrinks. */
+function upsample(node: OnnxNode): Tensor {
+  const x = node.input(0);
+  const scales = node.opset < 9 ? node.floats('scales').map((scale) => constant(scale, 'float32')) : node.elements(1);
+  const stretches = byScales(x.shape, scales).map((target, axis): [number, Stretch] => {
+    const rounding = (constantOf(scales[axis]) ?? 1) < 1 ? 'ceil' : 'floor';
+    return [axis, { from: x.shape[axis], ...target, coordinates: 'asymmetric', rounding }];
+  });
+  const method = node.choice('mode', ['nearest', 'linear', 'bilinear']) === 'nearest' ? 'nearest' : 'linear';
+  const how: Interpolation = { method, cubicA: 0, antialias: false, excludeOutside: false, outside: 0 };
+  return resample(x, new Map(stretches), how);
+}
+
+export const RESIZE: Converters = {
+  Resize: (node) => (node.opset < 11 ? upsample(node) : resize(node)),
+  Upsample: upsample,
+};

@@ -1,0 +1,169 @@
+import { constant, constantOf, fault, int, isConstant, load } from '../../ir/construct.ts';
+import { elementCount, type Scalar } from '../../ir/dtype.ts';
+import { quote, TopiError } from '../../ir/errors.ts';
+import type { Expr, Var } from '../../ir/expr.ts';
+import { combine } from '../../ir/reducer.ts';
+import { scalarsOf, tensorOf } from '../../ir/scalar.ts';
+import { estimateVolume, expandSizes, flatIndex, type Shape, staticShape, unflatten } from '../../ir/shape.ts';
+import { bind, canFault, postOrder, rewriter, substitute } from '../../ir/traverse.ts';
+import { type Compute, computeOf, exprsIn, isMap, type Reduction, stagesOf } from '../../te/definition.ts';
+import { evaluateTensors } from '../../te/reference/evaluate.ts';
+import { constant as constantTensor } from '../../te/sources.ts';
+import type { Tensor } from '../../te/tensor.ts';
+import { foldOperation } from './size-arithmetic.ts';
+
+// Shape arithmetic has no converters of its own. It is imported like any other computation, and where an operator
+// needs the result at build time, the stages that give it are evaluated here, with sizes left as symbols.
+
+/** What the values of a tensor depend on. Each includes the ones before it. */
+const CONSTANTS = 0;
+const SIZES = 1;
+const INPUTS = 2;
+
+/** The most elements that a list of extents, axes or pads has in practice. */
+const SHORT_LIST = 64;
+const MAX_LIST = 100_000;
+const MAX_WORK = 2 ** 24;
+const MAX_DEPTH = 200;
+
+const dependences = new WeakMap<Tensor, number>();
+const evaluated = new WeakMap<Tensor, ArrayLike<Scalar>>();
+const elements = new WeakMap<Tensor, Map<Expr, Expr>>();
+
+const loopsOf = ({ definition: { axes, reduction } }: Compute): Expr[] =>
+  [...axes, ...(reduction?.axes ?? [])].map(({ extent }) => extent);
+
+const sizesIn = (exprs: readonly Expr[]): Var[] =>
+  exprs.flatMap(({ vars }) => vars.filter(({ kind }) => kind === 'size'));
+
+const sizesOf = (stage: Compute): Var[] => sizesIn([...loopsOf(stage), ...exprsIn(stage.definition)]);
+
+function dependence(root: Tensor): number {
+  const unvisited = (tensor: Tensor): readonly Tensor[] =>
+    dependences.has(tensor) ? [] : (computeOf(tensor)?.inputs ?? []);
+  for (const tensor of postOrder([root], unvisited)) {
+    const { op } = tensor;
+    if (dependences.has(tensor)) continue;
+    const own =
+      op.kind === 'compute'
+        ? sizesOf(op).length > 0
+          ? SIZES
+          : CONSTANTS
+        : op.kind === 'constant'
+          ? CONSTANTS
+          : INPUTS;
+    dependences.set(
+      tensor,
+      unvisited(tensor).reduce((most, input) => Math.max(most, dependences.get(input) ?? INPUTS), own),
+    );
+  }
+  return dependences.get(root) ?? INPUTS;
+}
+
+/** Whether the values of `tensor` are the same in every run. */
+export const isFixed = (tensor: Tensor): boolean => dependence(tensor) === CONSTANTS;
+
+/** The elements of a tensor that depends on constants alone, unless they would take too long to compute. */
+function constantElements(tensor: Tensor): ArrayLike<Scalar> | undefined {
+  if (!evaluated.has(tensor)) {
+    const work = stagesOf([tensor]).reduce((total, stage) => total + estimateVolume(loopsOf(stage)), 0);
+    if (work > MAX_WORK) return undefined;
+    evaluated.set(tensor, scalarsOf(tensor.op.kind === 'constant' ? tensor.op.value : evaluateTensors([tensor])[0]));
+  }
+  return evaluated.get(tensor);
+}
+
+/** Every index of a shape that is known and has at most `limit` elements. */
+function pointsOf(shape: Shape, limit: number): Expr[][] | undefined {
+  const extents = staticShape(shape);
+  if (!extents || elementCount(extents) > limit) return undefined;
+  return Array.from({ length: elementCount(extents) }, (_, position) => unflatten(int(position), shape));
+}
+
+type Fold = (expr: Expr) => Expr;
+
+function unrolled({ reducer, axes, sources, where }: Reduction, fold: Fold): readonly Expr[] | undefined {
+  const extents = axes.map(({ extent }) => extent);
+  const points = isConstant(where, 1) ? pointsOf(extents, SHORT_LIST) : undefined;
+  return points?.reduce((total: readonly Expr[], point) => {
+    const terms = sources.map((source) => substitute(source, bind(axes, point)));
+    return combine(reducer, total, terms).map(fold);
+  }, reducer.identity);
+}
+
+function inlined(stage: Compute, output: number, indices: readonly Expr[], depth: number): Expr | undefined {
+  const { axes, values, reduction } = stage.definition;
+  if (depth > MAX_DEPTH || !isMap({ ...stage.definition, reduction: undefined })) return undefined;
+  const rewrite = rewriter({
+    after: (expr, operands) =>
+      expr.kind === 'load' ? elementAt(expr.source as Tensor, operands, depth + 1) : foldOperation(expr, operands),
+  });
+  const fold: Fold = (expr) => rewrite(substitute(expr, bind(axes, indices)));
+  const results = reduction ? unrolled(reduction, fold) : [];
+  return results && fold(substitute(values[output], bind(reduction?.results ?? [], results)));
+}
+
+/** One element in terms of numbers and sizes. One that cannot be expressed so is left as a load. */
+function elementAt(tensor: Tensor, indices: readonly Expr[], depth: number): Expr {
+  // The arm of a choice that is not taken may read anywhere.
+  const isOutside = indices.some((index, i) => isConstant(index.lt(0).or(index.ge(tensor.shape[i])), 1));
+  if (isOutside) return fault('out of range', tensor.dtype);
+  const read = load(tensor, indices);
+  const position = isFixed(tensor) ? constantOf(flatIndex(indices, tensor.shape)) : undefined;
+  const value = position === undefined ? undefined : constantElements(tensor)?.[position];
+  if (value !== undefined) return constant(value, tensor.dtype);
+
+  const stage = computeOf(tensor);
+  const known = elements.get(tensor) ?? new Map<Expr, Expr>();
+  const element = known.get(read) ?? (stage && inlined(stage, stage.outputs.indexOf(tensor), indices, depth)) ?? read;
+  elements.set(tensor, known.set(read, element));
+  return element;
+}
+
+function needsSizes(sizes: readonly Var[]): TopiError {
+  const names = [...new Set(sizesIn(sizes.map(expandSizes)))].map(({ name }) => quote(name));
+  const advice = `fix ${names.length === 1 ? 'it' : 'them'} with --dim or --shape`;
+  return new TopiError(
+    'unsupported',
+    `must be known at build time, and depends on the size of ${names.join(' and ')}; ${advice}`,
+  );
+}
+
+function needsInputs(tensor: Tensor): TopiError {
+  const inputs = postOrder([tensor], (each) => computeOf(each)?.inputs ?? []).filter(
+    ({ op }) => op.kind === 'placeholder',
+  );
+  const names = inputs.map(({ name }) => quote(name)).join(' and ');
+  const flags = inputs.map(({ name }) => `--const ${name}=FILE.npy`).join(' ');
+  return new TopiError(
+    'unsupported',
+    `must be known at build time, and depends on the values of the input ${names}; give them with ${flags}`,
+  );
+}
+
+/** The elements of `tensor` in row-major order, in terms of numbers and sizes. Throws if they need a run. */
+export function symbolicElements(tensor: Tensor): Expr[] {
+  if (dependence(tensor) === INPUTS) throw needsInputs(tensor);
+  const list = pointsOf(tensor.shape, MAX_LIST)?.map((point) => elementAt(tensor, point, 0));
+  if (list?.some(canFault)) throw new TopiError('bounds', 'is computed with an index that is out of range');
+  if (list?.every((element) => !element.touchesMemory)) return list;
+  if (isFixed(tensor)) throw new TopiError('limit', 'is too large to compute while the model is read');
+  throw needsSizes(stagesOf([tensor]).flatMap(sizesOf));
+}
+
+/** The elements of `tensor` in row-major order. Throws if they need a run or depend on a size. */
+export function knownNumbers(tensor: Tensor): number[] {
+  const list = symbolicElements(tensor);
+  const open = list.filter(({ kind }) => kind !== 'const');
+  if (open.length > 0) throw needsSizes(sizesIn(open));
+  return list.map((element) => constantOf(element) as number);
+}
+
+/** `tensor`, or the constant that it equals although it is computed from sizes, as the known part of a shape is. */
+export function settled(tensor: Tensor): Tensor {
+  const points = dependence(tensor) === SIZES ? pointsOf(tensor.shape, SHORT_LIST) : undefined;
+  const list = points?.map((point) => elementAt(tensor, point, 0));
+  if (!list?.every((element) => element.kind === 'const')) return tensor;
+  const values = list.map(({ value }) => value);
+  return constantTensor(tensorOf(tensor.dtype, staticShape(tensor.shape) as number[], values), { name: tensor.name });
+}

@@ -1,0 +1,158 @@
+import type { FunctionProto, NodeProto, OperatorSetIdProto } from 'onnx-buf';
+import { inContext, quote, TopiError } from '../../ir/errors.ts';
+import { warn } from '../../ir/warnings.ts';
+import { originScope } from '../../te/scope.ts';
+import type { Tensor } from '../../te/tensor.ts';
+import { findConverter } from './converters/index.ts';
+import type { Model } from './decode.ts';
+import { settled } from './fold.ts';
+import { bodyFor, domainOf, functionFinder } from './functions.ts';
+import { type Converter, OnnxNode } from './node.ts';
+import { FAILED, namesOf, nodesFor, Scope, type Value } from './scope.ts';
+import type { ReadBeside } from './tensors.ts';
+
+/** The newest opset that the converters were checked against. */
+export const NEWEST_OPSET = 28;
+const MAX_NODES = 100_000;
+const MAX_NESTING = 64;
+
+/** Where a list of nodes stands. */
+interface Frame {
+  readonly scope: Scope;
+  /** The version of the standard operators. */
+  readonly opset: number;
+  /** The calls that lead to it, which go before its nodes' names. */
+  readonly prefix: string;
+  readonly depth: number;
+}
+
+function opsetIn(imports: readonly OperatorSetIdProto[], fallback: number): number {
+  const versions = imports.filter((each) => domainOf(each) === '').map(({ version }) => Number(version));
+  return versions.length > 0 ? versions.reduce((a, b) => Math.max(a, b)) : fallback;
+}
+
+const nameOf = (node: NodeProto, { prefix }: Frame): string => prefix + (node.name || node.output.find(Boolean));
+const isBranch = (node: NodeProto): boolean => node.opType === 'If' && domainOf(node) === '';
+
+/** Walks a model's nodes, into functions and branches, and turns them into tensors. */
+export class Importer {
+  private readonly model: Model;
+  private readonly readBeside: ReadBeside;
+  private readonly findFunction: (node: NodeProto) => FunctionProto | undefined;
+  private readonly unsupported = new Map<string, number>();
+  private firstError: TopiError | undefined;
+  private visited = 0;
+
+  constructor(model: Model, readBeside: ReadBeside) {
+    this.model = model;
+    this.readBeside = readBeside;
+    this.findFunction = functionFinder(model.functions);
+  }
+
+  /** The values `wanted` of the main graph, whose inputs and initialisers `scope` has. */
+  import(scope: Scope, wanted: readonly string[]): Tensor[] {
+    const opset = opsetIn(this.model.opsetImport, 1);
+    if (opset > NEWEST_OPSET) warn(`the model has opset ${opset}; its operators are taken as in opset ${NEWEST_OPSET}`);
+    const frame = { scope, opset, prefix: '', depth: 0 };
+    this.walk(this.model.graph.node, wanted, frame);
+    if (this.unsupported.size > 0) {
+      const counts = [...this.unsupported].map(
+        ([name, count]) => `${name} (${count} ${count === 1 ? 'node' : 'nodes'})`,
+      );
+      const advice = 'define them in a module given to --ops, or build only what comes before them with --output';
+      throw new TopiError('unsupported', `the model has unsupported operators: ${counts.sort().join(', ')}; ${advice}`);
+    }
+    if (this.firstError) throw this.firstError;
+    return wanted.map((name) => {
+      const value = inContext('an output', () => scope.get(name));
+      if (value && value !== FAILED) return value;
+      throw new TopiError('model', `the output ${quote(name)} has no value`);
+    });
+  }
+
+  private walk(nodes: readonly NodeProto[], wanted: readonly string[], frame: Frame): void {
+    const needed = nodesFor(nodes, wanted);
+    const used = new Set([...wanted, ...needed.flatMap(({ input }) => input)]);
+    this.visited += needed.length;
+    if (this.visited > MAX_NODES) throw new TopiError('limit', 'the model is past the limit of 100,000 nodes');
+    if (frame.depth > MAX_NESTING)
+      throw new TopiError('limit', `functions and branches nest past the limit of ${MAX_NESTING}`);
+    for (const node of needed) {
+      const results = this.attempt(node, frame, () => {
+        const inputs = node.input.map((name) => this.attempt(node, frame, () => frame.scope.get(name)));
+        const given = this.visit(node, inputs, frame);
+        const absent = node.output.findIndex(
+          (name, i) => name !== '' && used.has(name) && given !== FAILED && !given[i],
+        );
+        if (absent < 0) return given;
+        throw new TopiError('unsupported', `cannot give its output ${absent + 1}, ${quote(node.output[absent])}`);
+      });
+      for (const [i, name] of node.output.entries()) frame.scope.define(name, results === FAILED ? FAILED : results[i]);
+    }
+  }
+
+  /** Keeps a user's error for later, since a list of unsupported operators says more. Only a limit ends the walk. */
+  private attempt<T>(node: NodeProto, frame: Frame, action: () => T): T | typeof FAILED {
+    try {
+      return action();
+    } catch (error) {
+      if (!(error instanceof TopiError) || (error.code === 'limit' && frame.depth > 0) || this.visited > MAX_NODES)
+        throw error;
+      const owner = `node ${quote(nameOf(node, frame))} (${node.opType})`;
+      this.firstError ??= new TopiError(error.code, `${owner} ${error.message}`, { cause: error });
+      return FAILED;
+    }
+  }
+
+  private visit(node: NodeProto, inputs: readonly Value[], frame: Frame): readonly Value[] | typeof FAILED {
+    const converter = findConverter(domainOf(node), node.opType);
+    const callee = converter ? undefined : this.findFunction(node);
+    if (callee) return this.call(node, callee, inputs, frame);
+    if (!converter && !isBranch(node)) {
+      const name = [domainOf(node), node.opType].filter(Boolean).join('.');
+      this.unsupported.set(name, (this.unsupported.get(name) ?? 0) + 1);
+    } else if (inputs.every((input) => input !== FAILED)) {
+      const view = new OnnxNode(node, inputs, frame.opset, this.readBeside);
+      return converter ? this.convert(node, view, converter, frame) : this.branch(view, frame);
+    }
+    return FAILED;
+  }
+
+  private convert(node: NodeProto, view: OnnxNode, converter: Converter, frame: Frame): Value[] {
+    const results = originScope({ node: nameOf(node, frame), operator: node.opType }, () => converter(view));
+    if (frame.opset < 6) view.ignore('consumed_inputs'); // a hint about reusing memory
+    view.checkAllRead();
+    return [results].flat().map((result) => result && settled(result));
+  }
+
+  private branch(node: OnnxNode, frame: Frame): Value[] {
+    const [whenTrue, whenFalse] = [node.graph('then_branch'), node.graph('else_branch')];
+    const graph = node.number(0) ? whenTrue : whenFalse;
+    node.checkAllRead();
+    const scope = new Scope(frame.scope);
+    scope.defineInitializers(graph, this.readBeside);
+    this.walk(graph.node, namesOf(graph.output), { ...frame, scope, depth: frame.depth + 1 });
+    return namesOf(graph.output).map((name) => scope.get(name));
+  }
+
+  private call(node: NodeProto, callee: FunctionProto, inputs: readonly Value[], frame: Frame): Value[] {
+    const declared = [...callee.attribute, ...namesOf(callee.attributeProto)];
+    const unknown = namesOf(node.attribute).find((name) => !declared.includes(name));
+    if (unknown !== undefined)
+      throw new TopiError('model', `has the attribute ${quote(unknown)}, which its function does not take`);
+    if (inputs.length > callee.input.length) {
+      throw new TopiError('model', `has ${inputs.length} inputs, and its function takes ${callee.input.length}`);
+    }
+    const scope = new Scope();
+    for (const [i, name] of callee.input.entries()) scope.define(name, inputs[i]);
+    const wanted = callee.output.map((name, i) => (node.output[i] ? name : ''));
+    const opset = opsetIn(callee.opsetImport, frame.opset);
+    this.walk(bodyFor(node, callee), wanted, {
+      scope,
+      opset,
+      prefix: `${nameOf(node, frame)}/`,
+      depth: frame.depth + 1,
+    });
+    return wanted.map((name) => scope.get(name));
+  }
+}

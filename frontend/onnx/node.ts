@@ -1,0 +1,239 @@
+import { type AttributeProto, type GraphProto, AttributeProto_AttributeType as Kind, type NodeProto } from 'onnx-buf';
+import { int } from '../../ir/construct.ts';
+import { type DType, isFloat, MAX_ELEMENTS, type TensorValue } from '../../ir/dtype.ts';
+import { inContext, quote, TopiError } from '../../ir/errors.ts';
+import type { Expr } from '../../ir/expr.ts';
+import { simplify } from '../../ir/simplify.ts';
+import type { Tensor } from '../../te/tensor.ts';
+import { knownNumbers, symbolicElements } from './fold.ts';
+import { asIndex } from './size-arithmetic.ts';
+import { decodeSparseTensor, decodeTensor, dtypeOf, type ReadBeside } from './tensors.ts';
+
+/** Gives a node's outputs in order. It may stop before optional ones, or leave a gap. */
+export type Converter = (node: OnnxNode) => Tensor | readonly (Tensor | undefined)[];
+
+/** The converters of one family, by ONNX's name for the operator. */
+export type Converters = Readonly<Record<string, Converter>>;
+
+const text = (bytes: Uint8Array): string => new TextDecoder().decode(bytes);
+
+function missing(what: string): never {
+  throw new TopiError('model', `lacks ${what}`);
+}
+
+function toIndex(element: Expr): Expr {
+  if (element.kind !== 'const') return simplify(asIndex(element) ?? element.cast('int32'));
+  return int(Math.max(-MAX_ELEMENTS, Math.min(MAX_ELEMENTS, Number(element.value))));
+}
+
+/**
+ * A node as its converter sees it. An attribute that is asked for without a fallback is required. The node notes what
+ * was asked for, and the importer refuses it if it has any other attribute or input: so none is ignored silently.
+ */
+export class OnnxNode {
+  /** The version of the operator set that gives the node its meaning. */
+  readonly opset: number;
+  private readonly proto: NodeProto;
+  private readonly operands: readonly (Tensor | undefined)[];
+  private readonly readBeside: ReadBeside;
+  private readonly asked = new Set<string | number>();
+
+  constructor(proto: NodeProto, operands: readonly (Tensor | undefined)[], opset: number, readBeside: ReadBeside) {
+    this.proto = proto;
+    this.operands = operands;
+    this.opset = opset;
+    this.readBeside = readBeside;
+  }
+
+  get outputCount(): number {
+    return this.proto.output.length;
+  }
+
+  get outputName(): string {
+    return this.proto.output[0];
+  }
+
+  /** Whether the model names the output at `position`. */
+  hasOutput(position: number): boolean {
+    return Boolean(this.proto.output[position]);
+  }
+
+  hasInput(position: number): boolean {
+    return this.operands[position] !== undefined;
+  }
+
+  optionalInput(position: number): Tensor | undefined {
+    this.asked.add(position);
+    return this.operands[position];
+  }
+
+  input(position: number): Tensor {
+    return this.optionalInput(position) ?? missing(`its input ${position + 1}`);
+  }
+
+  /** All the inputs of an operator that takes one or more. */
+  inputs(): Tensor[] {
+    return Array.from({ length: Math.max(1, this.operands.length) }, (_, position) => this.input(position));
+  }
+
+  /** All the inputs, with gaps where the model leaves one out. */
+  optionalInputs(): (Tensor | undefined)[] {
+    return this.operands.map((_, position) => this.optionalInput(position));
+  }
+
+  private known<T>(position: number, read: (tensor: Tensor) => T): T {
+    const tensor = this.input(position);
+    return inContext(`has the operand ${quote(this.proto.input[position])}, which`, () => read(tensor));
+  }
+
+  /** The elements of an input that must be known at build time, such as a list of axes. */
+  numbers(position: number): number[] {
+    return this.known(position, knownNumbers);
+  }
+
+  /** The one element of an input that must be known at build time. */
+  number(position: number): number {
+    return this.sole(position, this.numbers(position));
+  }
+
+  /** The elements of an input that may depend on sizes, but not on a run's values, in the input's own type. */
+  elements(position: number): Expr[] {
+    return this.known(position, symbolicElements);
+  }
+
+  /** The one element of an input that `elements` could read. */
+  element(position: number): Expr {
+    return this.sole(position, this.elements(position));
+  }
+
+  /** Like `elements` for extents or positions, as indices. Numbers stop at ±(2^31 - 1), which no position reaches. */
+  dims(position: number): Expr[] {
+    const { dtype } = this.input(position);
+    if (isFloat(dtype)) throw new TopiError('type', `needs integers as its input ${position + 1}, not ${dtype}`);
+    return this.elements(position).map(toIndex);
+  }
+
+  /** The one element of an input that `dims` could read. */
+  dim(position: number): Expr {
+    return this.sole(position, this.dims(position));
+  }
+
+  private sole<T>(position: number, list: readonly T[]): T {
+    if (list.length === 1) return list[0];
+    throw new TopiError('shape', `needs one element as its input ${position + 1}, not ${list.length}`);
+  }
+
+  /** A list of integers that is the attribute `name` before the opset `since`, and from then on an optional input. */
+  movedInts(name: string, position: number, since: number): number[] | undefined {
+    if (this.opset < since) return this.has(name) ? this.ints(name) : undefined;
+    return this.hasInput(position) ? this.numbers(position) : undefined;
+  }
+
+  has(name: string): boolean {
+    return this.proto.attribute.some((attribute) => attribute.name === name);
+  }
+
+  /** Accepts attributes that cannot change the result. */
+  ignore(...names: readonly string[]): void {
+    for (const name of names) this.asked.add(name);
+  }
+
+  private attribute<T>(name: string, kind: Kind, read: (attribute: AttributeProto) => T | undefined, fallback?: T): T {
+    this.asked.add(name);
+    const attribute = this.proto.attribute.find((each) => each.name === name);
+    if (attribute && attribute.type !== kind && attribute.type !== Kind.UNDEFINED) {
+      throw new TopiError('model', `has the attribute ${quote(name)} as ${Kind[attribute.type]}, not as ${Kind[kind]}`);
+    }
+    return (attribute ? read(attribute) : fallback) ?? missing(`the attribute ${quote(name)}`);
+  }
+
+  int(name: string, fallback?: number): number {
+    return this.attribute(name, Kind.INT, ({ i }) => Number(i), fallback);
+  }
+
+  /** An integer attribute that means yes or no. */
+  flag(name: string, fallback = false): boolean {
+    return this.int(name, Number(fallback)) !== 0;
+  }
+
+  float(name: string, fallback?: number): number {
+    return this.attribute(name, Kind.FLOAT, ({ f }) => f, fallback);
+  }
+
+  string(name: string, fallback?: string): string {
+    return this.attribute(name, Kind.STRING, ({ s }) => text(s), fallback);
+  }
+
+  /** A string attribute that is one of `choices`; the first of them if it is absent. */
+  choice<const T extends string>(name: string, choices: readonly T[]): T {
+    const given = this.string(name, choices[0]) as T;
+    if (choices.includes(given)) return given;
+    throw new TopiError('unsupported', `has ${quote(given)} as its ${name}, which is none of ${choices.join(', ')}`);
+  }
+
+  ints(name: string, fallback?: readonly number[]): number[] {
+    return [...this.attribute(name, Kind.INTS, ({ ints }) => ints.map(Number), fallback)];
+  }
+
+  floats(name: string, fallback?: readonly number[]): number[] {
+    return [...this.attribute(name, Kind.FLOATS, ({ floats }) => floats, fallback)];
+  }
+
+  strings(name: string, fallback?: readonly string[]): string[] {
+    return [...this.attribute(name, Kind.STRINGS, ({ strings }) => strings.map(text), fallback)];
+  }
+
+  /** An integer attribute that names an element type. */
+  dtype(name: string, fallback?: DType): DType {
+    const read = ({ i }: AttributeProto): DType =>
+      inContext(`has the attribute ${quote(name)}, and`, () => dtypeOf(Number(i)));
+    return this.attribute(name, Kind.INT, read, fallback);
+  }
+
+  /** An attribute as a tensor: one that is a tensor, dense or sparse, or a number or a list of numbers. */
+  tensor(name: string, fallback?: TensorValue): TensorValue {
+    const decode = ({ t, sparseTensor, type, i, ints, f, floats }: AttributeProto): TensorValue | undefined => {
+      if (t) return decodeTensor(t, this.readBeside);
+      if (sparseTensor) return decodeSparseTensor(sparseTensor, this.readBeside);
+      if (type === Kind.INT) return { dtype: 'int64', shape: [], data: BigInt64Array.of(i) };
+      if (type === Kind.INTS) return { dtype: 'int64', shape: [ints.length], data: BigInt64Array.from(ints) };
+      if (type === Kind.FLOAT) return { dtype: 'float32', shape: [], data: Float32Array.of(f) };
+      if (type === Kind.FLOATS) return { dtype: 'float32', shape: [floats.length], data: Float32Array.from(floats) };
+      throw new TopiError('unsupported', 'it holds no numbers');
+    };
+    const read = (attribute: AttributeProto): TensorValue | undefined =>
+      inContext(`cannot use the attribute ${quote(name)}:`, () => decode(attribute));
+    return this.attribute(name, this.kindOf(name), read, fallback);
+  }
+
+  graph(name: string): GraphProto {
+    return this.attribute(name, Kind.GRAPH, ({ g }) => g);
+  }
+
+  private kindOf(name: string): Kind {
+    return this.proto.attribute.find((attribute) => attribute.name === name)?.type ?? Kind.UNDEFINED;
+  }
+
+  /** Every attribute as a plain value, for an operator whose attributes only its own schema knows. */
+  allAttributes(): Record<string, unknown> {
+    const readers: Partial<Record<Kind, (name: string) => unknown>> = {
+      [Kind.INT]: this.int,
+      [Kind.INTS]: this.ints,
+      [Kind.FLOAT]: this.float,
+      [Kind.FLOATS]: this.floats,
+      [Kind.STRING]: this.string,
+      [Kind.STRINGS]: this.strings,
+    };
+    return Object.fromEntries(
+      this.proto.attribute.map(({ name, type }) => [name, (readers[type] ?? this.tensor).call(this, name)]),
+    );
+  }
+
+  /** Throws if the node has an attribute or an input that its converter did not ask for. */
+  checkAllRead(): void {
+    const attribute = this.proto.attribute.find(({ name }) => !this.asked.has(name));
+    const input = this.operands.findIndex((operand, position) => operand && !this.asked.has(position));
+    const extra = attribute ? `the attribute ${quote(attribute.name)}` : input >= 0 && `an input ${input + 1}`;
+    if (extra) throw new TopiError('unsupported', `has ${extra}, which is not supported for it in opset ${this.opset}`);
+  }
+}

@@ -1,0 +1,107 @@
+import { type SparseTensorProto, type TensorProto, TensorProto_DataLocation, TensorProto_DataType } from 'onnx-buf';
+import {
+  ARRAYS,
+  bytesIn,
+  bytesOf,
+  type DType,
+  elementCount,
+  type Scalar,
+  type TensorValue,
+  zeros,
+} from '../../ir/dtype.ts';
+import { quote, TopiError } from '../../ir/errors.ts';
+import { toShape } from '../../ir/shape.ts';
+import { isLfsPointer, LFS_ADVICE } from './decode.ts';
+
+/** Gives the bytes of a file, by its path relative to the model. */
+export type ReadBeside = (path: string) => Uint8Array;
+
+const DTYPES: Partial<Record<TensorProto_DataType, DType>> = {
+  [TensorProto_DataType.BOOL]: 'bool',
+  [TensorProto_DataType.INT8]: 'int8',
+  [TensorProto_DataType.INT16]: 'int16',
+  [TensorProto_DataType.INT32]: 'int32',
+  [TensorProto_DataType.INT64]: 'int64',
+  [TensorProto_DataType.UINT8]: 'uint8',
+  [TensorProto_DataType.UINT16]: 'uint16',
+  [TensorProto_DataType.UINT32]: 'uint32',
+  [TensorProto_DataType.UINT64]: 'uint64',
+  [TensorProto_DataType.FLOAT16]: 'float16',
+  [TensorProto_DataType.BFLOAT16]: 'bfloat16',
+  [TensorProto_DataType.FLOAT]: 'float32',
+  [TensorProto_DataType.DOUBLE]: 'float64',
+};
+
+/** The type that ONNX gives the number `code`. */
+export function dtypeOf(code: number): DType {
+  const dtype = DTYPES[code as TensorProto_DataType];
+  if (dtype) return dtype;
+  const name = TensorProto_DataType[code]?.toLowerCase() ?? `number ${code}`;
+  throw new TopiError('unsupported', `the element type ${name} is not supported`);
+}
+
+function checkedShape(dims: readonly bigint[]): number[] {
+  const shape = dims.map(Number);
+  toShape(shape);
+  return shape;
+}
+
+function externalBytes({ externalData }: TensorProto, size: number, readBeside: ReadBeside): Uint8Array {
+  const entry = (key: string): string | undefined => externalData.find((each) => each.key === key)?.value;
+  const location = entry('location');
+  const [offset, length] = [Number(entry('offset') ?? 0), Number(entry('length') ?? size)];
+  if (!location || ![offset, length].every((count) => Number.isSafeInteger(count) && count >= 0)) {
+    throw new TopiError('model', 'the location, offset or length of its external data is malformed');
+  }
+  const file = readBeside(location);
+  if (isLfsPointer(file)) throw new TopiError('file', `the data file ${quote(location)} ${LFS_ADVICE}`);
+  if (offset + length > file.length) {
+    const sizes = `it has ${file.length} bytes, and the model reads up to ${offset + length}`;
+    throw new TopiError('file', `the data file ${quote(location)} is truncated: ${sizes}`);
+  }
+  return file.subarray(offset, offset + length);
+}
+
+/** The field in which a tensor of this type lists its elements. 16-bit floats are listed as bit patterns. */
+function listedElements(proto: TensorProto, dtype: DType): readonly Scalar[] {
+  if (dtype === 'float32') return proto.floatData;
+  if (dtype === 'float64') return proto.doubleData;
+  if (dtype === 'int64') return proto.int64Data;
+  if (dtype === 'uint64') return proto.uint64Data;
+  return dtype === 'uint32' ? proto.uint64Data.map(Number) : proto.int32Data;
+}
+
+/** The values of a stored tensor, in memory of their own. */
+export function decodeTensor(proto: TensorProto, readBeside: ReadBeside): TensorValue {
+  const dtype = dtypeOf(proto.dataType);
+  const shape = checkedShape(proto.dims);
+  const size = elementCount(shape) * bytesOf(dtype);
+  const isExternal = proto.dataLocation === TensorProto_DataLocation.EXTERNAL;
+  const raw = isExternal ? externalBytes(proto, size, readBeside) : proto.rawData;
+  const listed = listedElements(proto, dtype);
+  const stored = raw.length || listed.length * bytesOf(dtype);
+  if (stored !== size)
+    throw new TopiError('model', `${dtype}[${shape}] needs ${size} bytes, and the file has ${stored}`);
+
+  const value = zeros(dtype, shape);
+  if (raw.length > 0) bytesIn(value).set(raw);
+  else value.data.set(listed as never);
+  return value.dtype === 'bool' ? { ...value, data: ARRAYS.bool.from(value.data, Math.sign) } : value;
+}
+
+/** A sparse tensor, written out. Its indices are row-major positions, or one row of coordinates for each value. */
+export function decodeSparseTensor({ values, indices, dims }: SparseTensorProto, readBeside: ReadBeside): TensorValue {
+  if (!values || !indices) throw new TopiError('model', 'a sparse tensor needs values and indices');
+  const [stored, where] = [values, indices].map((part) => decodeTensor(part, readBeside));
+  const dense = zeros(stored.dtype, checkedShape(dims));
+  const extents = where.shape.length === 2 ? dense.shape : [dense.data.length];
+  const fits = (index: Scalar, i: number): boolean => index >= 0 && index < extents[i % extents.length];
+  if (where.dtype !== 'int64' || where.data.length !== stored.data.length * extents.length || !where.data.every(fits)) {
+    throw new TopiError('model', `the indices of a sparse tensor do not fit its values and its shape [${dims}]`);
+  }
+  for (let i = 0; i < stored.data.length; i++) {
+    const position = extents.reduce((flat, extent, k) => flat * extent + Number(where.data[i * extents.length + k]), 0);
+    dense.data[position] = stored.data[i];
+  }
+  return dense;
+}
