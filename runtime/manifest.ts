@@ -93,6 +93,10 @@ export interface WasmManifest extends CommonManifest, WasmPackage {
 
 export interface CudaManifest extends CommonManifest {
   readonly target: 'cuda';
+  /** The oldest architecture that the code is for, such as `sm_80`. */
+  readonly arch: string;
+  /** What the names of the C interface start with. */
+  readonly prefix: string;
 }
 
 export type Manifest = WasmManifest | CudaManifest;

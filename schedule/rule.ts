@@ -4,11 +4,17 @@ import { createSchedule, type Schedule } from './schedule.ts';
 /** Declares a choice that the tuner may make otherwise, and gives the value to use. */
 export type Knob = (name: string, usual: number, candidates: readonly number[]) => number;
 
+/** A schedule for an equivalent kernel, which reads the same inputs and fills the same destinations with other stages. */
+export interface Rewritten {
+  readonly kernel: Kernel;
+  readonly schedule: Schedule;
+}
+
 /** A way to schedule the kernels of one structure. */
 export interface Rule {
   readonly name: string;
   /** Gives nothing for a kernel of another structure. */
-  readonly apply: (kernel: Kernel, knob: Knob) => Schedule | undefined;
+  readonly apply: (kernel: Kernel, knob: Knob) => Schedule | Rewritten | undefined;
 }
 
 /** A schedule of plain loops, for a rule to start from. */
@@ -20,9 +26,8 @@ export interface KnobSetting {
   readonly candidates: readonly number[];
 }
 
-export interface Scheduled {
+export interface Scheduled extends Rewritten {
   readonly rule: string;
-  readonly schedule: Schedule;
   readonly knobs: readonly KnobSetting[];
 }
 
@@ -34,12 +39,14 @@ export function applyRules(
 ): Scheduled {
   for (const rule of rules) {
     const knobs = new Map<string, KnobSetting>();
-    const schedule = rule.apply(kernel, (name, usual, candidates) => {
+    const result = rule.apply(kernel, (name, usual, candidates) => {
       const value = Object.hasOwn(chosen, name) && candidates.includes(chosen[name]) ? chosen[name] : usual;
       knobs.set(name, { name, value, candidates });
       return value;
     });
-    if (schedule) return { rule: rule.name, schedule, knobs: [...knobs.values()] };
+    if (!result) continue;
+    const rewritten = 'kernel' in result ? result : { kernel, schedule: result };
+    return { ...rewritten, rule: rule.name, knobs: [...knobs.values()] };
   }
   throw new Error('the last rule of a target must fit every kernel');
 }

@@ -10,7 +10,16 @@ import { inliner } from '../../te/inline.ts';
 import type { Tensor } from '../../te/tensor.ts';
 import * as primitives from '../loop-primitives.ts';
 import { adviceForPlacing, producersIn } from '../placement.ts';
-import { describeAxis, describeStage, makeRecord, refuse, type Site, type StageRecord, siteOf } from '../record.ts';
+import {
+  describeAxis,
+  describeStage,
+  listAxes,
+  makeRecord,
+  refuse,
+  type Site,
+  type StageRecord,
+  siteOf,
+} from '../record.ts';
 import type { Schedule } from '../schedule.ts';
 import { type Launch, rootNest } from './nest.ts';
 import { wholeRegion } from './region.ts';
@@ -59,6 +68,18 @@ function checkBlocks(all: readonly StageRecord[], family: readonly StageRecord[]
   }
 }
 
+/** With no binding, one GPU thread would do all the work, which nobody means. */
+function checkBound(root: StageRecord, family: readonly StageRecord[]): void {
+  const bindable = root.leaves.filter((leaf) => root.roles.get(leaf) !== 'ordered');
+  if (bindable.length === 0 || family.some(({ modes }) => [...modes.values()].some(isGpuAxis))) return;
+  const elsewhere = root.isOutput ? '' : ', or inline the stage, or compute it at an axis of its reader';
+  refuse(
+    `run ${describeStage(root)} on a GPU`,
+    'none of its axes is bound',
+    `Bind some of ${listAxes(bindable)} to blockIdx.x and threadIdx.x${elsewhere}`,
+  );
+}
+
 const COPY_WIDTH = 128;
 
 /** The stage that starts a scatter's output as a copy of its base, spread over the machine as the scatter is. */
@@ -78,7 +99,7 @@ function copyOfBase(record: StageRecord, base: Tensor): StageRecord {
 export interface LowerOptions {
   /** The storage of an input or an output; by default, a dense buffer of its own. */
   readonly storageOf?: (tensor: Tensor) => Storage | undefined;
-  /** Whether a stage that the schedule does not list, such as a scatter's first copy, is to be bound to a GPU. */
+  /** Whether the nests are for a GPU: each must be bound, and a scatter's first copy is bound for it. */
   readonly gpu?: boolean;
 }
 
@@ -107,6 +128,7 @@ export function lowerSchedule(schedule: Schedule, options: LowerOptions = {}): L
   const nestOf = (root: StageRecord, storage: Launch['storageOf'] = storageOf): Nest => {
     const records = ordered.filter((record) => rootOf(record) === root).reverse();
     checkBlocks(all, records);
+    if (options.gpu) checkBound(root, [root, ...records]);
     const threadAxes = [...new Set([root, ...records].flatMap(({ modes }) => [...modes.values()]))].filter(
       isThreadAxis,
     );

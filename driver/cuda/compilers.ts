@@ -1,0 +1,121 @@
+import { execFile } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { copyFile, mkdir, mkdtemp, readdir, readFile, rename, rm } from 'node:fs/promises';
+import { homedir, tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { TopiError } from '../../ir/errors.ts';
+import { INTERFACE } from '../../target/cuda/emit/header.ts';
+
+/** C++ sources ship as they are, beside `dist`. */
+const shipped = (path: string): string =>
+  fileURLToPath(new URL(`${import.meta.url.endsWith('.ts') ? '../..' : '../../..'}/${path}`, import.meta.url));
+
+export const EMULATOR_FOLDER = shipped('target/cuda/emulator');
+const RUNNER_FOLDER = shipped('driver/cuda/runner');
+
+/** The checks trap, so that they need no library. They find misaligned vectors, and overruns of arrays. */
+export const EMULATOR_FLAGS: readonly string[] = [
+  '-std=c++17',
+  '-O1',
+  '-fsanitize=alignment,bounds',
+  '-fsanitize-undefined-trap-on-error',
+  '-fno-strict-aliasing',
+  '-fno-math-errno',
+  '-ffp-contract=off',
+  '-fno-exceptions',
+  '-w',
+  `-I${EMULATOR_FOLDER}`,
+];
+
+const WHEN_MISSING = {
+  'g++': 'the CUDA emulator needs g++, which is not on the PATH; install it, or use the wasm target',
+  nvcc:
+    'running on a GPU needs nvcc, which is not on the PATH; install the CUDA toolkit, ' +
+    'or run on the CPU with --emulate or load({ emulate: true })',
+} as const;
+
+/** Runs a compiler, and gives what it printed. */
+export async function runCompiler(tool: keyof typeof WHEN_MISSING, args: readonly string[]): Promise<string> {
+  try {
+    const { stdout, stderr } = await promisify(execFile)(tool, args, { maxBuffer: 2 ** 28 });
+    return stdout + stderr;
+  } catch (error) {
+    const { code, stderr } = error as { code?: unknown; stderr?: string };
+    if (code === 'ENOENT') throw new TopiError('environment', WHEN_MISSING[tool]);
+    const firstError = stderr?.split('\n').find((line) => /error|fatal|undefined/.test(line)) ?? String(error);
+    throw new TopiError('environment', `${tool} could not compile the model: ${firstError}`, { cause: error });
+  }
+}
+
+async function cacheFolder(): Promise<string> {
+  const folder = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'topi-ts');
+  try {
+    await mkdir(folder, { recursive: true });
+    return await mkdtemp(join(folder, 'building-')).then((probe) => rm(probe, { recursive: true }).then(() => folder));
+  } catch {
+    return mkdtemp(join(tmpdir(), 'topi-cache-'));
+  }
+}
+
+/** Compiles what every emulated model shares, once for each version of the sources and of the compiler. */
+async function buildSupport(): Promise<string> {
+  const hash = createHash('sha256').update(
+    await runCompiler('g++', ['-dumpfullversion', '-dumpversion', '-dumpmachine']),
+  );
+  hash.update(EMULATOR_FLAGS.slice(0, -1).join(' ') + process.arch);
+  for (const folder of [EMULATOR_FOLDER, RUNNER_FOLDER]) {
+    for (const file of (await readdir(folder)).sort()) hash.update(await readFile(join(folder, file)));
+  }
+  const cache = await cacheFolder();
+  const support = join(cache, `emulator-${hash.digest('hex').slice(0, 16)}`);
+  if (existsSync(support)) return support;
+  const draft = await mkdtemp(join(cache, 'building-'));
+  try {
+    const object = (source: string, name: string): Promise<string> =>
+      runCompiler('g++', ['-std=c++17', '-O2', `-I${EMULATOR_FOLDER}`, '-c', source, '-o', join(draft, name)]);
+    await copyFile(join(RUNNER_FOLDER, 'runner.h'), join(draft, 'runner.h'));
+    await Promise.all([
+      object(join(EMULATOR_FOLDER, 'emulator.cpp'), 'emulator.o'),
+      object(join(RUNNER_FOLDER, 'runner.cpp'), 'runner.o'),
+      runCompiler('g++', [...EMULATOR_FLAGS, '-x', 'c++-header', join(draft, 'runner.h')]),
+    ]);
+    // Another process may have got there first, with the same result.
+    await rename(draft, support).catch((error) => (existsSync(support) ? undefined : Promise.reject(error)));
+  } finally {
+    await rm(draft, { recursive: true, force: true });
+  }
+  return support;
+}
+
+let support: Promise<string> | undefined;
+
+/** The folder that holds `emulator.o`, `runner.o` and the precompiled `runner.h`. */
+export function emulatorSupport(): Promise<string> {
+  support ??= buildSupport().catch((error) => {
+    support = undefined;
+    throw error;
+  });
+  return support;
+}
+
+/** Makes the runner for the `model.cu` at `source`, as the program `executable`. */
+export async function compileRunner(
+  source: string,
+  prefix: string,
+  executable: string,
+  emulate: boolean,
+): Promise<void> {
+  const renames = prefix === 'model' ? [] : INTERFACE.map((name) => `-D${prefix}_${name}=model_${name}`);
+  if (emulate) {
+    const folder = await emulatorSupport();
+    const [header, ...objects] = ['runner.h', 'emulator.o', 'runner.o'].map((file) => join(folder, file));
+    const inputs = ['-include', header, '-x', 'c++', source, '-x', 'none', ...objects];
+    await runCompiler('g++', [...EMULATOR_FLAGS, '-pipe', ...renames, ...inputs, '-o', executable]);
+  } else {
+    const inputs = ['-include', join(RUNNER_FOLDER, 'runner.h'), source, join(RUNNER_FOLDER, 'runner.cpp')];
+    await runCompiler('nvcc', ['-std=c++17', '-O2', '-arch=native', ...renames, ...inputs, '-o', executable]);
+  }
+}

@@ -1,0 +1,34 @@
+import { bytesOf } from '../../ir/dtype.ts';
+import { type AllReduce, THREAD_AXES } from '../../ir/stmt.ts';
+import { type Launch, WARP } from './launch.ts';
+
+/** One reduction over `count` threads that lie `stride` apart in their block, and the helper that does it. */
+export interface Exchange {
+  readonly helper: 'warp_reduce' | 'block_reduce' | 'group_reduce';
+  readonly count: number;
+  readonly stride: number;
+  readonly sharedBytes: number;
+}
+
+/** The exchanges that make up `reduce`: one for each run of neighbouring thread axes. */
+export function exchangesOf(reduce: AllReduce, { block, threads }: Launch): Exchange[] {
+  const runs: { count: number; stride: number }[] = [];
+  let stride = 1;
+  THREAD_AXES.forEach((axis, i) => {
+    const last = runs.at(-1);
+    if (reduce.threads.includes(axis) && block[i] > 1) {
+      if (last && last.count * last.stride === stride) last.count *= block[i];
+      else runs.push({ count: block[i], stride });
+    }
+    stride *= block[i];
+  });
+  // An upper bound, whatever padding the tuple's struct has.
+  const tupleBytes = reduce.buffers.length * Math.max(...reduce.buffers.map(({ dtype }) => bytesOf(dtype)));
+  return runs.map((run): Exchange => {
+    const span = run.count * run.stride;
+    if (WARP % span === 0) return { ...run, helper: 'warp_reduce', sharedBytes: 0 };
+    return span % WARP === 0 && WARP % run.stride === 0
+      ? { ...run, helper: 'block_reduce', sharedBytes: (threads / WARP) * run.stride * tupleBytes }
+      : { ...run, helper: 'group_reduce', sharedBytes: threads * tupleBytes };
+  });
+}

@@ -1,0 +1,71 @@
+import { isComparison } from '../../../ir/construct.ts';
+import { isFloat } from '../../../ir/dtype.ts';
+import { type Expr, isVar, type Size } from '../../../ir/expr.ts';
+import { postOrder } from '../../../ir/traverse.ts';
+import { Names } from './names.ts';
+import { atom, binaryCode, type Code, call, conditional, infix, literal, prefix, unaryCode } from './operations.ts';
+
+/** The names that the host's functions use for themselves. */
+const HOST_NAMES = 'dims model inputs outputs output shape workspace arena stream status slots out bytes';
+
+const HELPERS: Readonly<Record<string, string>> = {
+  mul: 'size_mul',
+  floorDiv: 'size_div',
+  floorMod: 'size_mod',
+  min: 'size_min',
+  max: 'size_max',
+};
+
+/** Expressions over sizes, as one host function evaluates them: in 64 bits, from its parameter `dims`. */
+export class HostSizes {
+  private readonly symbols: readonly Size[];
+  private readonly names: Names;
+  private readonly known = new Map<Expr, Code>();
+  /** What must stand before the expressions that were asked for. */
+  readonly declarations: string[] = [];
+
+  constructor(symbols: readonly Size[], reserved: readonly string[]) {
+    this.symbols = symbols;
+    this.names = new Names([...HOST_NAMES.split(' '), ...reserved]);
+  }
+
+  code(root: Expr): Code {
+    const parts = (expr: Expr): readonly Expr[] =>
+      this.known.has(expr) ? [] : expr.kind === 'size' && expr.definition ? [expr.definition] : expr.operands;
+    for (const expr of postOrder([root], parts)) {
+      if (this.known.has(expr)) continue;
+      const operands = parts(expr).map((part) => this.known.get(part) as Code);
+      this.known.set(expr, this.nodeCode(expr, operands));
+    }
+    return this.known.get(root) as Code;
+  }
+
+  text(expr: Expr): string {
+    return this.code(expr).text;
+  }
+
+  private nodeCode(expr: Expr, [a, b, c]: readonly Code[]): Code {
+    if (expr.kind === 'size') {
+      const name = this.names.fresh(expr.definition ? 'extent' : expr.name);
+      this.declarations.push(`const int64_t ${name} = ${a?.text ?? `dims[${this.symbols.indexOf(expr)}]`};`);
+      return atom(name);
+    }
+    if (expr.kind === 'const') return literal(expr.value, expr.dtype);
+    if (expr.kind === 'select') return conditional(a, b, c);
+    if (expr.kind === 'cast') return expr.dtype === 'bool' ? infix('ne', a, atom('0')) : call(hostType(expr), a);
+    if (expr.kind === 'unary') {
+      if (expr.op === 'abs' && !isFloat(expr.dtype)) return call('size_max', a, prefix('-', a));
+      return expr.op === 'neg' ? prefix('-', a) : unaryCode(expr, a);
+    }
+    if (expr.kind !== 'binary') throw new Error(`${expr} is not a size`);
+    if (expr.dtype === 'bool' || isFloat(expr.dtype) || isComparison(expr.op)) return binaryCode(expr, a, b);
+    if (expr.op === 'truncDiv' || expr.op === 'truncMod') {
+      return conditional(infix('eq', b, atom('0')), atom('0'), infix(expr.op, a, b));
+    }
+    const cannotOverflow =
+      expr.op === 'mul' && isVar(expr.a) && !(expr.a as Size).definition && expr.b.kind === 'const';
+    return HELPERS[expr.op] && !cannotOverflow ? call(HELPERS[expr.op], a, b) : infix(expr.op, a, b);
+  }
+}
+
+const hostType = ({ dtype }: Expr): string => (dtype === 'float32' ? 'float' : isFloat(dtype) ? 'double' : 'int64_t');

@@ -1,0 +1,103 @@
+import { intervalOf } from '../../../ir/bounds.ts';
+import { isConstant, load, ramp } from '../../../ir/construct.ts';
+import type { Expr, Fault, Size } from '../../../ir/expr.ts';
+import type { Routine } from '../../../ir/program.ts';
+import { flatIndex } from '../../../ir/shape.ts';
+import { simplify } from '../../../ir/simplify.ts';
+import {
+  BLOCK_AXES,
+  type Buffer,
+  type GpuAxis,
+  isGpuAxis,
+  type Stmt,
+  store,
+  THREAD_AXES,
+  threadIndex,
+} from '../../../ir/stmt.ts';
+import { canFault, loadRewriter } from '../../../ir/traverse.ts';
+import { mapExprs, mapStatements, ownExprs, statementsOf, writesOf } from '../../../ir/traverse-stmt.ts';
+import { type Launch, LIMITS, launchOf } from '../launch.ts';
+import { Names } from './names.ts';
+import { typeName } from './operations.ts';
+import { StatementWriter } from './statements.ts';
+import { braces, indent, wrapList } from './text.ts';
+import { evaluation } from './values.ts';
+
+/** A `__global__` function. Its parameters are the routine's buffers, then `sizes`, then the fault word if any. */
+export interface Kernel {
+  readonly name: string;
+  readonly lines: readonly string[];
+  readonly launch: Launch;
+  readonly sizes: readonly Size[];
+  readonly faults: boolean;
+  /** Whether its buffers are too many to be parameters, and come as one table of addresses. */
+  readonly takesTable: boolean;
+}
+
+/** Whether the blocks along grid axis `i` may be more than a launch can have. */
+export const mayExceedGrid = (extent: Expr, i: number): boolean =>
+  i > 0 && intervalOf(extent)[1] > LIMITS.blocksInYAndZ;
+
+/** Global buffers are pointers, and take one index. Other buffers are arrays, and keep theirs. */
+function flattenGlobals(nest: Stmt): Stmt {
+  const position = ({ scope, shape }: Buffer, indices: readonly Expr[]): readonly Expr[] => {
+    if (scope !== 'global') return indices;
+    const last = indices.at(-1);
+    if (last?.kind !== 'ramp') return [simplify(flatIndex(indices, shape))];
+    return [ramp(simplify(flatIndex(indices.with(-1, last.base), shape)), last.stride, last.lanes)];
+  };
+  const rewrite = loadRewriter(({ source }, indices) => load(source, position(source as Buffer, indices)));
+  return mapStatements(mapExprs(nest, rewrite), (stmt) =>
+    stmt.kind === 'store'
+      ? store(stmt.writes.map((write) => ({ ...write, indices: position(write.buffer, write.indices) })))
+      : stmt,
+  );
+}
+
+/** The CUDA function for `routine`. */
+export function emitKernel(routine: Routine, name: string, faultCode: (fault: Fault) => number): Kernel {
+  const body = flattenGlobals(routine.body);
+  const launch = launchOf(body);
+  const statements = statementsOf(body);
+  const strided = [2, 1].filter((i) => mayExceedGrid(launch.grid[i], i));
+  const isWholeAxis = (stmt: Stmt): boolean =>
+    stmt.kind === 'for' && isGpuAxis(stmt.mode) && isConstant(stmt.begin, 0) && stmt.end === stmt.variable.extent;
+  const exprs = [
+    ...statements.flatMap((stmt) => (isWholeAxis(stmt) ? [] : ownExprs(stmt))),
+    ...strided.map((i) => launch.grid[i]),
+  ];
+  const sizes = [...new Set(exprs.flatMap(({ vars }) => vars))].filter((variable) => variable.kind === 'size');
+  const faults = exprs.some(canFault);
+  const takesTable = 8 * (routine.params.length + 1) + 4 * sizes.length > LIMITS.parameterBytes;
+
+  const names = new Names();
+  for (const axis of THREAD_AXES) names.alias(threadIndex(axis), `int(${axis})`);
+  const written = new Set(writesOf(body).map(({ buffer }) => buffer));
+  const pointerTo = (buffer: Buffer): string => `${written.has(buffer) ? '' : 'const '}${typeName(buffer.dtype)} *`;
+  const pointers = routine.params.map((buffer) => `${pointerTo(buffer)}__restrict__ ${names.declare(buffer)}`);
+  const parameters = [
+    ...(takesTable ? ['void *const *addresses'] : pointers),
+    ...sizes.map((size) => `int ${names.declare(size, size.definition ? 'extent' : size.name)}`),
+    ...(faults ? ['int *fault'] : []),
+  ];
+  if (takesTable) {
+    for (const [i, buffer] of routine.params.entries()) {
+      names.alias(buffer, `static_cast<${pointerTo(buffer)}>(addresses[${i}])`);
+    }
+  }
+
+  const positions = new Map<GpuAxis, string>(strided.map((i) => [BLOCK_AXES[i], names.fresh(`block_${'xyz'[i]}`)]));
+  const writer = new StatementWriter(names, launch, (axis) => positions.get(axis) ?? axis, faultCode);
+  let lines = writer.write(body);
+  // A block that stands in for several must not start on the next while its threads still read shared memory.
+  if (strided.length > 0 && statements.some(({ kind }) => kind === 'barrier')) lines.push('__syncthreads();');
+  for (const i of strided.toReversed()) {
+    const [position, extent] = [positions.get(BLOCK_AXES[i]), evaluation([launch.grid[i]], writer)];
+    const step = `${position} += gridDim.${'xyz'[i]}`;
+    const head = `for (unsigned ${position} = ${BLOCK_AXES[i]}; ${position} < unsigned(${extent.results[0].text}); ${step})`;
+    lines = [...extent.lines, ...braces(head, lines)];
+  }
+  const signature = wrapList(`${name}(`, parameters, ') {');
+  lines = [`__global__ void __launch_bounds__(${Math.max(1, launch.threads)})`, ...signature, ...indent(lines), '}'];
+  return { name, lines, launch, sizes, faults, takesTable };
+}

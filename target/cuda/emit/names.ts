@@ -1,0 +1,65 @@
+import { HELPER_NAMES } from './helpers.ts';
+import { LIBRARY_NAMES } from './operations.ts';
+import { identifier } from './text.ts';
+
+const RESERVED = new Set([...HELPER_NAMES, ...LIBRARY_NAMES, 'fault', 'addresses', 'Tuple', 'Addresses']);
+
+/** The identifiers in use at one point of a function. A name is free again once its scope has closed. */
+export class Names {
+  private readonly bound = new Map<object, string>();
+  private readonly taken: Set<string>;
+  private readonly order: string[] = [];
+  private temporaries = 0;
+
+  constructor(reserved: readonly string[] = []) {
+    this.taken = new Set(reserved);
+  }
+
+  private isTaken(name: string): boolean {
+    return this.taken.has(name) || RESERVED.has(name);
+  }
+
+  private take(name: string): string {
+    this.taken.add(name);
+    this.order.push(name);
+    return name;
+  }
+
+  /** An unused identifier that resembles `wanted`. */
+  fresh(wanted: string): string {
+    const base = identifier(wanted);
+    let name = base;
+    for (let suffix = 2; this.isTaken(name); suffix++) name = `${base}_${suffix}`;
+    return this.take(name);
+  }
+
+  temporary(): string {
+    while (this.isTaken(`t${this.temporaries}`)) this.temporaries++;
+    return this.take(`t${this.temporaries++}`);
+  }
+
+  /** Gives `named` an identifier. */
+  declare(named: { readonly name: string }, wanted: string = named.name): string {
+    return this.alias(named, this.fresh(wanted));
+  }
+
+  /** Makes `text` stand for `named`. */
+  alias(named: object, text: string): string {
+    this.bound.set(named, text);
+    return text;
+  }
+
+  of(named: { readonly name: string }): string {
+    const name = this.bound.get(named);
+    if (name === undefined) throw new Error(`${named.name} is used outside its scope`);
+    return name;
+  }
+
+  /** Runs `action` as a C block. */
+  scope<T>(action: () => T): T {
+    const mark = this.order.length;
+    const result = action();
+    for (const name of this.order.splice(mark)) this.taken.delete(name);
+    return result;
+  }
+}

@@ -1,0 +1,183 @@
+import { intervalOf, isNonNegative, mayOverflow, polynomialInterval } from '../../../ir/bounds.ts';
+import { isComparison, isConstant } from '../../../ir/construct.ts';
+import { bytesOf, type DType, integerRange, isFloat, isHalf, isUnsigned, type Scalar } from '../../../ir/dtype.ts';
+import { type Binary, type BinaryOp, type Cast, type Expr, FLOAT_FUNCTIONS, type Unary } from '../../../ir/expr.ts';
+import { shortestFloat32 } from '../../../ir/print-expr.ts';
+import { polynomialOf } from '../../../ir/simplify.ts';
+import type { Helper } from './helpers.ts';
+
+/** A C expression of exactly its operation's type, and how tightly it binds. */
+export interface Code {
+  readonly text: string;
+  readonly precedence: number;
+}
+
+const INFIX: Partial<Record<BinaryOp, readonly [symbol: string, precedence: number]>> = {
+  or: ['||', 1],
+  and: ['&&', 2],
+  lt: ['<', 3],
+  le: ['<=', 3],
+  eq: ['==', 3],
+  ne: ['!=', 3],
+  add: ['+', 4],
+  sub: ['-', 4],
+  mul: ['*', 5],
+  div: ['/', 5],
+  floorDiv: ['/', 5],
+  truncDiv: ['/', 5],
+  floorMod: ['%', 5],
+  truncMod: ['%', 5],
+};
+const PREFIX = 6;
+const ATOM = 7;
+
+export const atom = (text: string): Code => ({ text, precedence: ATOM });
+const within = ({ text, precedence }: Code, context: number): string => (precedence < context ? `(${text})` : text);
+export const call = (name: string, ...operands: readonly Code[]): Code =>
+  atom(`${name}(${operands.map(({ text }) => text).join(', ')})`);
+export const prefix = (symbol: string, a: Code): Code => ({ text: symbol + within(a, ATOM), precedence: PREFIX });
+
+/** C's own operator for `op`. */
+export function infix(op: BinaryOp, a: Code, b: Code): Code {
+  const [symbol, precedence] = INFIX[op] as readonly [string, number];
+  // Compilers warn of && inside ||, and of a comparison of comparisons, unless they are bracketed.
+  const bracketed = (code: Code): boolean => (op === 'or' && code.precedence === 2) || isComparison(op);
+  const left = within(a, bracketed(a) ? Math.max(3, precedence + 1) : precedence);
+  return { text: `${left} ${symbol} ${within(b, bracketed(b) ? 4 : precedence + 1)}`, precedence };
+}
+
+export function conditional(condition: Code, a: Code, b: Code): Code {
+  return { text: `${within(condition, 1)} ? ${within(a, 1)} : ${b.text}`, precedence: 0 };
+}
+
+const TYPES: Partial<Record<DType, string>> = {
+  bool: 'bool',
+  int32: 'int',
+  float16: '__half',
+  bfloat16: '__nv_bfloat16',
+  float32: 'float',
+  float64: 'double',
+};
+export const typeName = (dtype: DType): string => TYPES[dtype] ?? `${dtype}_t`;
+
+// 16-bit floats are only stored and moved as such. Each operation widens, works in float32 and rounds.
+const widened = (dtype: DType, a: Code): Code =>
+  isHalf(dtype) ? call(dtype === 'float16' ? '__half2float' : '__bfloat162float', a) : a;
+const rounded = (dtype: DType, a: Code, from = 'float'): Code =>
+  isHalf(dtype) ? call(`__${from}2${dtype === 'float16' ? 'half' : 'bfloat16'}`, a) : a;
+
+const signed = (text: string): Code => ({ text, precedence: text[0] === '-' ? PREFIX : ATOM });
+
+export function literal(value: Scalar, dtype: DType): Code {
+  if (dtype === 'bool') return atom(String(value === 1));
+  if (isFloat(dtype)) return floatLiteral(value as number, dtype);
+  const suffix = bytesOf(dtype) === 8 ? (isUnsigned(dtype) ? 'ull' : 'll') : dtype === 'uint32' ? 'u' : '';
+  // The least value of a type is the negation of a number that the type cannot hold.
+  const isLeast = bytesOf(dtype) >= 4 && value < 0 && BigInt(value) === integerRange(dtype)[0];
+  const code = isLeast ? atom(`INT${8 * bytesOf(dtype)}_MIN`) : signed(`${value}${suffix}`);
+  return bytesOf(dtype) === 4 ? code : call(typeName(dtype), code);
+}
+
+function floatLiteral(value: number, dtype: DType): Code {
+  if (!Number.isFinite(value)) {
+    const special = signed(Number.isNaN(value) ? 'NAN' : value > 0 ? 'INFINITY' : '-INFINITY');
+    return dtype === 'float64' ? call('double', special) : rounded(dtype, special);
+  }
+  const digits = Object.is(value, -0) ? '-0' : dtype === 'float64' ? String(value) : shortestFloat32(value);
+  return rounded(dtype, signed(`${digits}${/[.e]/.test(digits) ? '' : '.0'}${dtype === 'float64' ? '' : 'f'}`));
+}
+
+const isIndex = (expr: Expr): boolean =>
+  expr.dtype === 'int32' && !expr.touchesMemory && expr.vars.every(({ kind }) => kind !== 'value');
+
+/** Overflow of a signed type is undefined in C, so its operators serve only where there can be none. */
+const staysInRange = (expr: Expr): boolean => isIndex(expr) && !mayOverflow(polynomialInterval(polynomialOf(expr)));
+
+const LIBRARY: Readonly<Record<string, string>> = { abs: 'fabs', round: 'rint', truncMod: 'fmod' };
+const FLOAT_HELPERS: Readonly<Record<string, Helper>> = {
+  sigmoid: 'sigmoid',
+  softplus: 'softplus',
+  min: 'min_or_nan',
+  max: 'max_or_nan',
+  floorDiv: 'float_floor_div',
+  floorMod: 'float_floor_mod',
+};
+const floatFunction = (op: string, dtype: DType): string =>
+  FLOAT_HELPERS[op] ?? `${LIBRARY[op] ?? op}${dtype === 'float64' ? '' : 'f'}`;
+
+/** The functions of CUDA's maths library that generated code may call. */
+export const LIBRARY_NAMES: readonly string[] = [...FLOAT_FUNCTIONS, 'abs', 'pow', 'atan2', 'truncMod'].flatMap(
+  (op) => [floatFunction(op, 'float32'), floatFunction(op, 'float64')],
+);
+
+const INTEGER_HELPERS: Partial<Record<BinaryOp, Helper>> = {
+  add: 'wrapping_add',
+  sub: 'wrapping_sub',
+  mul: 'wrapping_mul',
+  min: 'minimum',
+  max: 'maximum',
+  pow: 'integer_pow',
+  floorDiv: 'floor_div',
+  floorMod: 'floor_mod',
+  truncDiv: 'trunc_div',
+  truncMod: 'trunc_mod',
+  shiftLeft: 'shift_left',
+  shiftRight: 'shift_right',
+};
+
+export function unaryCode(expr: Unary, operand: Code): Code {
+  const { op, dtype } = expr;
+  const a = widened(dtype, operand);
+  if (isFloat(dtype)) return rounded(dtype, op === 'neg' ? prefix('-', a) : call(floatFunction(op, dtype), a));
+  if (op === 'not') return dtype === 'bool' ? prefix('!', a) : call(typeName(dtype), prefix('~', a));
+  if (op === 'abs') return isUnsigned(dtype) ? a : call('wrapping_abs', a);
+  return staysInRange(expr) ? prefix('-', a) : call('wrapping_sub', literal(0, dtype), a);
+}
+
+export function binaryCode(expr: Binary, left: Code, right: Code): Code {
+  const { op } = expr;
+  const { dtype } = expr.a;
+  const [a, b] = [widened(dtype, left), widened(dtype, right)];
+  if (isComparison(op)) {
+    // nvcc warns of a comparison that an unsigned type decides.
+    const isDecided = isUnsigned(dtype) && (op === 'lt' ? isZero(expr.b) : op === 'le' && isZero(expr.a));
+    if (!isDecided) return infix(op, a, b);
+    return op === 'lt' ? call('is_negative', a) : prefix('!', call('is_negative', b));
+  }
+  if (isFloat(dtype)) {
+    if (op === 'add' || op === 'sub' || op === 'mul' || op === 'div') return rounded(dtype, infix(op, a, b));
+    if (op !== 'truncDiv') return rounded(dtype, call(floatFunction(op, dtype), a, b));
+    return call(typeName(dtype), call('trunc', infix('div', call('double', a), b)));
+  }
+  if (dtype === 'bool') return infix(op === 'xor' ? 'ne' : op === 'and' || op === 'min' ? 'and' : 'or', a, b);
+  if (op === 'and' || op === 'or' || op === 'xor') {
+    const symbol = { and: '&', or: '|', xor: '^' }[op];
+    return atom(`${typeName(dtype)}(${within(a, PREFIX)} ${symbol} ${within(b, PREFIX)})`);
+  }
+  if ((op === 'add' || op === 'sub' || op === 'mul') && staysInRange(expr)) return infix(op, a, b);
+  const divides = op === 'floorDiv' || op === 'floorMod' || op === 'truncDiv' || op === 'truncMod';
+  if (divides && isIndex(expr) && staysInRange(expr.a) && isNonNegative(polynomialOf(expr.a))) {
+    const [leastDivisor] = intervalOf(expr.b);
+    if (leastDivisor > 0) return infix(op, a, b);
+    if (leastDivisor === 0) return call(op.endsWith('Div') ? 'trunc_div' : 'trunc_mod', a, b);
+  }
+  return call(INTEGER_HELPERS[op] as Helper, a, b);
+}
+
+const isZero = (expr: Expr): boolean => isConstant(expr, 0) || (expr.kind === 'const' && expr.value === 0n);
+
+export function castCode({ dtype: to, a: { dtype: from }, bitwise }: Cast, operand: Code): Code {
+  if (bitwise) return call(`bit_cast<${typeName(to)}>`, operand);
+  const a = widened(from, operand);
+  if (to === 'bool') return infix('ne', a, atom('0'));
+  if (isHalf(to)) {
+    // Passing through float32 would round twice.
+    const fitsFloat = from === 'float32' || bytesOf(from) <= 2;
+    return rounded(to, isFloat(from) ? a : call(fitsFloat ? 'float' : 'double', a), fitsFloat ? 'float' : 'double');
+  }
+  if (isFloat(from) && !isFloat(to)) {
+    const name = to.toUpperCase();
+    return call(`saturate<${typeName(to)}, ${isUnsigned(to) ? 0 : `${name}_MIN`}, ${name}_MAX>`, a);
+  }
+  return isHalf(from) && to === 'float32' ? a : call(typeName(to), a);
+}

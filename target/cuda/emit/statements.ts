@@ -1,0 +1,202 @@
+import { isConstant, load } from '../../../ir/construct.ts';
+import type { Expr, Fault, Load, Var } from '../../../ir/expr.ts';
+import {
+  type Allocate,
+  type AllReduce,
+  type For,
+  type GpuAxis,
+  type If,
+  isGpuAxis,
+  type Stmt,
+  type Store,
+} from '../../../ir/stmt.ts';
+import { loadsOf } from '../../../ir/traverse.ts';
+import { exprsOf, statementsOf } from '../../../ir/traverse-stmt.ts';
+import { exchangesOf } from '../all-reduce.ts';
+import { type Launch, VECTOR_BYTES } from '../launch.ts';
+import type { Names } from './names.ts';
+import { typeName } from './operations.ts';
+import { braces, indent } from './text.ts';
+import { type Evaluation, evaluation, type Surroundings } from './values.ts';
+
+const firstLane = (index: Expr): Expr => (index.kind === 'ramp' ? index.base : index);
+
+/** Writes the statements of one kernel as C. */
+export class StatementWriter implements Surroundings {
+  private readonly names: Names;
+  private readonly launch: Launch;
+  /** What stands for each GPU axis's index. */
+  private readonly positionOn: (axis: GpuAxis) => string;
+  readonly faultCode: (fault: Fault) => number;
+  private readonly used = new Set<object>();
+
+  constructor(
+    names: Names,
+    launch: Launch,
+    positionOn: (axis: GpuAxis) => string,
+    faultCode: (fault: Fault) => number,
+  ) {
+    this.names = names;
+    this.launch = launch;
+    this.positionOn = positionOn;
+    this.faultCode = faultCode;
+  }
+
+  nameOf(named: Var | Load['source']): string {
+    this.used.add(named);
+    return this.names.of(named);
+  }
+
+  temporary(): string {
+    return this.names.temporary();
+  }
+
+  private evaluate(exprs: readonly Expr[]): Evaluation {
+    return evaluation(exprs, this);
+  }
+
+  private scoped(stmt: Stmt): string[] {
+    return this.names.scope(() => this.write(stmt));
+  }
+
+  write(stmt: Stmt): string[] {
+    switch (stmt.kind) {
+      case 'for':
+        return isGpuAxis(stmt.mode) ? this.boundLoop(stmt, stmt.mode) : this.loop(stmt);
+      case 'store':
+        return this.store(stmt);
+      case 'if':
+        return this.branch(stmt);
+      case 'block':
+        return this.sequence(stmt.statements);
+      case 'allocate':
+        return this.allocation(stmt);
+      case 'barrier':
+        return ['__syncthreads();'];
+      case 'allReduce':
+        return this.allReduce(stmt);
+    }
+  }
+
+  private sequence(statements: readonly Stmt[]): string[] {
+    const parts: string[][] = [];
+    for (let i = 0; i < statements.length; i++) {
+      const [stmt, next] = [statements[i], statements[i + 1]];
+      const isPair = stmt.kind === 'if' && next?.kind === 'if' && next.condition === stmt.condition.not();
+      if (isPair && !stmt.condition.touchesMemory) {
+        parts.push(this.branch(stmt, next.body));
+        i++;
+      } else parts.push(this.write(stmt));
+    }
+    return parts.flat();
+  }
+
+  private branch({ condition, body }: If, otherwise?: Stmt): string[] {
+    const { lines, results } = this.evaluate([condition]);
+    const head = `if (${results[0].text})`;
+    const chosen = this.scoped(body);
+    if (otherwise) return [...lines, `${head} {`, ...indent(chosen), ...braces('} else', this.scoped(otherwise))];
+    const isShort = chosen.length === 1 && body.kind === 'store' && head.length + chosen[0].length < 100;
+    return [...lines, ...(isShort ? [`${head} ${chosen[0]}`] : braces(head, chosen))];
+  }
+
+  private loop({ variable, begin, end, mode, body }: For): string[] {
+    const { lines, results } = this.evaluate([begin, end]);
+    const limit = results[1].precedence > 3 ? results[1].text : `(${results[1].text})`;
+    const unrolls = (mode === 'unrolled' || mode === 'vectorized') && begin.kind === 'const' && end.kind === 'const';
+    return this.names.scope(() => {
+      const name = this.names.declare(variable);
+      const head = `for (int ${name} = ${results[0].text}; ${name} < ${limit}; ${name}++)`;
+      return [...lines, ...(unrolls ? ['#pragma unroll'] : []), ...braces(head, this.write(body))];
+    });
+  }
+
+  private boundLoop({ variable, begin, end, body }: For, axis: GpuAxis): string[] {
+    const name = this.names.declare(variable);
+    let inner = body;
+    if (end !== variable.extent) inner = { kind: 'if', condition: variable.lt(end), body: inner };
+    if (!isConstant(begin, 0)) inner = { kind: 'if', condition: variable.ge(begin), body: inner };
+    this.used.delete(variable);
+    const lines = this.write(inner);
+    return this.used.has(variable) ? [`const int ${name} = ${this.positionOn(axis)};`, ...lines] : lines;
+  }
+
+  private store({ writes }: Store): string[] {
+    const [{ buffer, indices, value }] = writes;
+    if (value.lanes > 1 && value.kind === 'load') {
+      const ends = [load(buffer, indices.map(firstLane)), load(value.source, value.indices.map(firstLane))];
+      const { lines, results } = this.evaluate(ends);
+      return [...lines, `copy_vector<${value.lanes}>(&${results[0].text}, &${results[1].text});`];
+    }
+    const values = writes.map((write) => write.value);
+    const { lines, results } = this.evaluate([...values, ...writes.flatMap((write) => write.indices)]);
+    const texts = results.map(({ text }) => text);
+    const held: string[] = [];
+    // A later value may read what an earlier write replaces.
+    const read = new Set(loadsOf(values.slice(1)).map(({ source }) => source));
+    if (writes.some((write) => read.has(write.buffer))) {
+      values.forEach(({ dtype }, i) => {
+        if (/^\w+$/.test(texts[i])) return;
+        const name = this.temporary();
+        held.push(`const ${typeName(dtype)} ${name} = ${texts[i]};`);
+        texts[i] = name;
+      });
+    }
+    const subscripts = texts.splice(writes.length).map((text) => `[${text}]`);
+    const assignments = writes.map((write, i) => {
+      const target = this.nameOf(write.buffer) + subscripts.splice(0, write.indices.length).join('');
+      return `${target} = ${texts[i]};`;
+    });
+    return [...lines, ...held, ...assignments];
+  }
+
+  private allocation({ buffer, body }: Allocate): string[] {
+    const name = this.names.declare(buffer);
+    const stores = statementsOf(body).filter((stmt) => stmt.kind === 'store');
+    const reads = loadsOf(exprsOf(body)).filter(({ source }) => source === buffer);
+    const isVectored = [...reads, ...stores.flatMap(({ writes }) => writes.filter((w) => w.buffer === buffer))].some(
+      ({ indices }) => indices.some((index) => index.lanes > 1),
+    );
+    const qualifiers = [
+      reads.length === 0 ? '[[maybe_unused]] ' : '',
+      buffer.scope === 'shared' ? '__shared__ ' : '',
+      // nvcc merges neighbouring accesses to an array that it knows to be aligned.
+      isVectored || buffer.scope === 'shared' ? `__align__(${VECTOR_BYTES}) ` : '',
+    ];
+    const extents = buffer.shape.map((extent) => `[${isConstant(extent, 0) ? 1 : extent}]`).join('');
+    return [`${qualifiers.join('')}${typeName(buffer.dtype)} ${name}${extents};`, ...this.write(body)];
+  }
+
+  private allReduce(stmt: AllReduce): string[] {
+    const { reducer, buffers, indices } = stmt;
+    const exchanges = exchangesOf(stmt, this.launch);
+    if (exchanges.length === 0) return [];
+    const isTuple = buffers.length > 1;
+    const write = (): string[] => {
+      const { lines, results } = this.evaluate(buffers.map((buffer) => load(buffer, indices)));
+      const elements = results.map(({ text }) => text);
+      const type = isTuple ? 'Tuple' : typeName(buffers[0].dtype);
+      const value = isTuple ? this.names.fresh('tuple') : elements[0];
+      const combine = this.names.scope(() => {
+        const operands = [reducer.left, reducer.right].map((fields, side) => {
+          const name = this.names.fresh('ab'[side]);
+          for (const [i, field] of fields.entries()) this.names.alias(field, isTuple ? `${name}.v${i}` : name);
+          return `${type} ${name}`;
+        });
+        const combined = this.evaluate(reducer.combined);
+        const result = combined.results.map(({ text }) => text).join(', ');
+        const body = [...combined.lines, `return ${isTuple ? `Tuple{${result}}` : result};`];
+        const head = `[](${operands.join(', ')})`;
+        return body.length === 1 ? `${head} { ${body[0]} }` : braces(head, body).join('\n');
+      });
+      const calls = exchanges.flatMap(({ helper, count, stride }) =>
+        `${value} = ${helper}<${count}, ${stride}, ${this.launch.threads}>(${value}, ${combine});`.split('\n'),
+      );
+      if (!isTuple) return [...lines, ...calls];
+      const fields = buffers.map(({ dtype }, i) => `${typeName(dtype)} v${i};`).join(' ');
+      const unpack = elements.map((element, i) => `${element} = ${value}.v${i};`);
+      return [...lines, `struct Tuple { ${fields} } ${value} = {${elements.join(', ')}};`, ...calls, ...unpack];
+    };
+    return isTuple ? braces('', this.names.scope(write)) : write();
+  }
+}

@@ -1,0 +1,62 @@
+// The user's text on its way into C: as an identifier, a comment or a string, and never as code.
+
+const words = (text: string): string[] => text.trim().split(/\s+/);
+
+const KEYWORDS = words(`
+  alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await co_return co_yield compl
+  concept const const_cast consteval constexpr constinit continue decltype default delete do double dynamic_cast else
+  enum explicit export extern false float for friend goto if inline int long mutable namespace new noexcept not not_eq
+  nullptr operator or or_eq private protected public register reinterpret_cast requires restrict return short signed
+  sizeof static static_assert static_cast struct switch template this thread_local throw true try typedef typeid
+  typename typeof union unsigned using virtual void volatile wchar_t while xor xor_eq`);
+
+/** Lower-case macros of the system's headers, and CUDA's own names. */
+const PREDEFINED = words(`
+  linux unix i386 errno stdin stdout stderr math_errhandling near far threadIdx blockIdx blockDim gridDim warpSize dim3
+  nvcuda wmma`);
+
+const TAKEN = new Set([...KEYWORDS, ...PREDEFINED]);
+const MAX_LENGTH = 48;
+
+/** A legal identifier that stays as close to `name` as it can. */
+export function identifier(name: string): string {
+  const joined = (name.match(/[A-Za-z0-9]+/g) ?? ['v']).join('_').slice(0, MAX_LENGTH).replace(/_$/, '');
+  const plain = /^\d/.test(joined) ? `v${joined}` : joined;
+  // No list of macros and type names can be complete, so whatever is spelled like one gets a prefix.
+  const mayBeMacro = /^([A-Z][A-Z0-9]{2}|[A-Z]{2}_|[LMPW]_[A-Za-z]{2}|[A-Z]_[A-Z]|M_\d|cuda[A-Z])|_t$/.test(plain);
+  return mayBeMacro ? `v_${plain}_v` : TAKEN.has(plain) ? `${plain}_v` : plain;
+}
+
+/** `text` on one line, unable to end a comment of either kind or to continue it onto the next line. */
+export function commentText(text: string): string {
+  return text.replace(/[\p{C}\p{Zl}\p{Zp}\\]|\*(?=\/)|(?<=\/)\*|\?(?=\?)/gu, '_');
+}
+
+/** A C string literal that holds `text` as UTF-8. */
+export function stringLiteral(text: string): string {
+  const escaped = Array.from(new TextEncoder().encode(text), (byte) => {
+    const character = String.fromCharCode(byte);
+    if ('"\\?'.includes(character)) return `\\${character}`;
+    return byte >= 32 && byte < 127 ? character : `\\${byte.toString(8).padStart(3, '0')}`;
+  });
+  return `"${escaped.join('')}"`;
+}
+
+export const indent = (lines: readonly string[]): string[] => lines.map((line) => line && `  ${line}`);
+
+/** `head { body }`, over several lines. */
+export const braces = (head: string, body: readonly string[]): string[] => [`${head} {`.trim(), ...indent(body), '}'];
+
+const LINE_WIDTH = 116;
+
+/** `open`, the items with commas between them, and `close`, broken into lines where they grow too long. */
+export function wrapList(open: string, items: readonly string[], close: string, continuation = '    '): string[] {
+  const lines = [open];
+  items.forEach((item, i) => {
+    const text = item + (i + 1 < items.length ? ',' : '');
+    if (i > 0 && lines[lines.length - 1].length + text.length >= LINE_WIDTH) lines.push(continuation + text);
+    else lines[lines.length - 1] += i > 0 ? ` ${text}` : text;
+  });
+  lines[lines.length - 1] += close;
+  return lines;
+}

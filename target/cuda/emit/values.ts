@@ -1,0 +1,129 @@
+import type { Expr, Fault, Select, Source, Var } from '../../../ir/expr.ts';
+import { nodesOf, postOrder } from '../../../ir/traverse.ts';
+import {
+  atom,
+  binaryCode,
+  type Code,
+  call,
+  castCode,
+  conditional,
+  literal,
+  typeName,
+  unaryCode,
+} from './operations.ts';
+import { indent } from './text.ts';
+
+/** What expressions need from the kernel that they stand in. */
+export interface Surroundings {
+  nameOf(named: Var | Source): string;
+  /** An unused name for a value. */
+  temporary(): string;
+  faultCode(fault: Fault): number;
+}
+
+/** Statements to run, after which `results` are the values of some expressions. */
+export interface Evaluation {
+  readonly lines: readonly string[];
+  readonly results: readonly Code[];
+}
+
+/** A longer expression gets a line of its own, which also bounds how deeply C's expressions nest. */
+const MAX_LENGTH = 100;
+
+const isLazy = (expr: Expr): expr is Select => expr.kind === 'select' && expr.lazy;
+
+/** An element of a buffer. */
+export function elementCode(name: string, indices: readonly Code[]): Code {
+  return atom(name + indices.map(({ text }) => `[${text}]`).join(''));
+}
+
+/** The code for `roots`, in which a value that is used twice is computed once and a lazy arm only when chosen. */
+export function evaluation(roots: readonly Expr[], surroundings: Surroundings): Evaluation {
+  const nodes = nodesOf(roots);
+  const positions = new Map(nodes.map((node, i) => [node, i]));
+  const uses = new Map<Expr, number>();
+  for (const used of [...roots, ...nodes.flatMap((node) => node.operands)]) uses.set(used, (uses.get(used) ?? 0) + 1);
+  const known = new Map<Expr, Code>();
+  const codeOf = (expr: Expr): Code => known.get(expr) as Code;
+
+  /** What is sure to be evaluated along with `exprs`, and is not known yet. */
+  const certain = (exprs: readonly Expr[], alsoFromArms: (select: Select) => Expr[]): Expr[] =>
+    postOrder(exprs, (expr) =>
+      known.has(expr) ? [] : isLazy(expr) ? [expr.condition, ...alsoFromArms(expr)] : expr.operands,
+    ).filter((expr) => !known.has(expr));
+  const inBothArms = ({ a, b }: Select): Expr[] => {
+    const inFirst = new Set(certain([a], () => []));
+    return certain([b], () => []).filter((expr) => inFirst.has(expr));
+  };
+
+  // One run of straight-line code. It yields each lazy arm to the loop below, so that nesting takes no stack.
+  function* region(exprs: readonly Expr[]): Generator<Expr, Evaluation, Evaluation> {
+    let lines: string[] = [];
+    const own = certain(exprs, inBothArms).sort((a, b) => (positions.get(a) as number) - (positions.get(b) as number));
+    for (const node of own) {
+      const type = typeName(node.dtype);
+      let code: Code;
+      if (isLazy(node)) {
+        const [a, b] = [yield node.a, yield node.b];
+        if (a.lines.length + b.lines.length > 0) {
+          const name = surroundings.temporary();
+          const arm = ({ lines, results }: Evaluation): string[] => indent([...lines, `${name} = ${results[0].text};`]);
+          lines = lines.concat(`${type} ${name};`, `if (${codeOf(node.condition).text}) {`, arm(a), '} else {');
+          lines = lines.concat(arm(b), '}');
+          known.set(node, atom(name));
+          continue;
+        }
+        code = conditional(codeOf(node.condition), a.results[0], b.results[0]);
+      } else code = nodeCode(node, node.operands.map(codeOf), surroundings);
+      const isShared = (uses.get(node) as number) > 1 && node.operands.length > 0;
+      if (isShared || (code.text.length > MAX_LENGTH && !exprs.includes(node))) {
+        const name = surroundings.temporary();
+        lines.push(`const ${type} ${name} = ${code.text};`);
+        code = atom(name);
+      }
+      known.set(node, code);
+    }
+    const results = exprs.map(codeOf);
+    for (const node of own) known.delete(node);
+    return { lines, results };
+  }
+
+  const open = [region(roots)];
+  let finished: Evaluation | undefined;
+  while (open.length > 0) {
+    const step = open[open.length - 1].next(finished as Evaluation);
+    if (step.done) {
+      finished = step.value;
+      open.pop();
+    } else open.push(region([step.value]));
+  }
+  return finished as Evaluation;
+}
+
+function nodeCode(expr: Expr, operands: readonly Code[], surroundings: Surroundings): Code {
+  const [a, b, c] = operands;
+  switch (expr.kind) {
+    case 'const':
+      return literal(expr.value, expr.dtype);
+    case 'size':
+    case 'axis':
+    case 'value':
+      return atom(surroundings.nameOf(expr));
+    case 'unary':
+      return unaryCode(expr, a);
+    case 'binary':
+      return binaryCode(expr, a, b);
+    case 'cast':
+      return castCode(expr, a);
+    case 'select':
+      return conditional(a, b, c);
+    case 'load':
+      return elementCode(surroundings.nameOf(expr.source), operands);
+    case 'fault': {
+      const report = atom(`report_fault(fault, ${surroundings.faultCode(expr)})`);
+      return expr.dtype === 'int32' ? report : call(typeName(expr.dtype), call('float', report));
+    }
+    case 'ramp':
+      throw new Error('only a copy may be a vector by now');
+  }
+}

@@ -1,0 +1,110 @@
+// A stand-in for the CUDA runtime, so that generated code compiles unchanged with g++ and runs on the CPU.
+// It is stricter than hardware: see emulator.cpp.
+#pragma once
+
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define __global__
+#define __device__
+#define __host__
+#define __forceinline__ inline __attribute__((always_inline))
+#define __launch_bounds__(...)
+#define __align__(bytes) __attribute__((aligned(bytes)))
+// All fibers run on one system thread, whose thread-local storage the emulator can find and poison.
+#define __shared__ static thread_local
+
+struct dim3 {
+  unsigned x, y, z;
+  constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
+};
+extern dim3 threadIdx, blockIdx, blockDim, gridDim;
+
+enum cudaError_t : int {
+  cudaSuccess = 0,
+  cudaErrorInvalidValue = 1,
+  cudaErrorMemoryAllocation = 2,
+  cudaErrorInvalidConfiguration = 9,
+};
+enum cudaMemcpyKind { cudaMemcpyHostToDevice = 1, cudaMemcpyDeviceToHost = 2, cudaMemcpyDeviceToDevice = 3 };
+typedef struct EmulatedStream *cudaStream_t;
+typedef double *cudaEvent_t;
+
+struct cudaLaunchConfig_t {
+  dim3 gridDim, blockDim;
+  size_t dynamicSmemBytes;
+  cudaStream_t stream;
+};
+
+cudaError_t cudaGetDeviceCount(int *count);
+cudaError_t cudaMalloc(void **pointer, size_t bytes);
+cudaError_t cudaFree(void *pointer);
+cudaError_t cudaMemcpy(void *to, const void *from, size_t bytes, cudaMemcpyKind kind);
+cudaError_t cudaMemsetAsync(void *to, int value, size_t bytes, cudaStream_t stream = nullptr);
+cudaError_t cudaEventCreate(cudaEvent_t *event);
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream = nullptr);
+cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t end);
+cudaError_t cudaEventDestroy(cudaEvent_t event);
+const char *cudaGetErrorString(cudaError_t error);
+
+template <typename T>
+cudaError_t cudaMalloc(T **pointer, size_t bytes) {
+  return cudaMalloc(reinterpret_cast<void **>(pointer), bytes);
+}
+
+// Work is done by the time it has been queued.
+inline cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, cudaMemcpyKind kind, cudaStream_t = nullptr) {
+  return cudaMemcpy(to, from, bytes, kind);
+}
+inline cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
+inline cudaError_t cudaDeviceSynchronize() { return cudaSuccess; }
+inline cudaError_t cudaStreamCreate(cudaStream_t *stream) { return *stream = nullptr, cudaSuccess; }
+inline cudaError_t cudaStreamDestroy(cudaStream_t) { return cudaSuccess; }
+
+namespace emulator {
+
+// Ends the process with a message that says where the launch stood.
+[[noreturn]] void fail(const char *problem);
+cudaError_t launch(const cudaLaunchConfig_t &config, size_t parameterBytes, void (*thread)(void *), void *closure);
+// Waits for all the lanes of a full warp, which must pass the same `agreed`.
+void meet_warp(uintptr_t agreed, int line);
+int lane();
+
+} // namespace emulator
+
+template <typename... Parameters, typename... Arguments>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t *config, void (*kernel)(Parameters...), Arguments &&...arguments) {
+  auto thread = [&] { kernel(arguments...); };
+  const auto call = [](void *closure) { (*static_cast<decltype(thread) *>(closure))(); };
+  return emulator::launch(*config, (sizeof(Parameters) + ... + 0), call, &thread);
+}
+
+void __syncthreads(int line = __builtin_LINE());
+void __syncwarp(unsigned mask = 0xffffffffu, int line = __builtin_LINE());
+unsigned __shfl_sync(unsigned mask, unsigned value, int lane, int line = __builtin_LINE());
+
+inline int atomicCAS(int *address, int expected, int value) {
+  const int old = *address;
+  if (old == expected) *address = value;
+  return old;
+}
+
+inline float rsqrtf(float x) { return float(1 / sqrt(double(x))); }
+inline double rsqrt(double x) { return 1 / sqrt(x); }
+
+// On the device -0 is less than +0, which the C library leaves open.
+namespace emulator {
+template <typename T>
+__forceinline__ T smaller(T a, T b) {
+  return a < b || b != b || (a == b && signbit(a)) ? a : b;
+}
+template <typename T>
+__forceinline__ T larger(T a, T b) {
+  return a > b || b != b || (a == b && !signbit(a)) ? a : b;
+}
+} // namespace emulator
+#define fmin(a, b) emulator::smaller(a, b)
+#define fmax(a, b) emulator::larger(a, b)

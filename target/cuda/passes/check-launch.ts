@@ -1,0 +1,89 @@
+import { constantOf } from '../../../ir/construct.ts';
+import { bytesOf, elementCount } from '../../../ir/dtype.ts';
+import { quote, TopiError } from '../../../ir/errors.ts';
+import { printShape, staticShape } from '../../../ir/shape.ts';
+import { type Buffer, type For, isThreadAxis, type Stmt } from '../../../ir/stmt.ts';
+import { statementsOf, writesOf } from '../../../ir/traverse-stmt.ts';
+import type { Pass } from '../../../schedule/pass.ts';
+import { exchangesOf } from '../all-reduce.ts';
+import { boundLoops, LIMITS, launchOf } from '../launch.ts';
+
+function refuse(message: string): never {
+  throw new TopiError('schedule', message);
+}
+
+/** A nest's last write is by the stage that it was made for. */
+const stageOf = (nest: Stmt): string => `stage ${quote(writesOf(nest).at(-1)?.buffer.name ?? '')}`;
+const axisOf = (loop: For): string => `axis ${quote(loop.variable.name)} of ${stageOf(loop)}`;
+
+function checkThreads(nest: Stmt): void {
+  const bound = [...boundLoops(nest).values()];
+  const loops = statementsOf(nest).filter((stmt) => stmt.kind === 'for');
+  const parallel = loops.find(({ mode }) => mode === 'parallel');
+  if (parallel) refuse(`${axisOf(parallel)} is parallel, which is for the CPU; on CUDA, bind it to blockIdx.x instead`);
+  const threads = bound.filter(({ mode }) => isThreadAxis(mode));
+  for (const loop of threads) {
+    const { extent } = loop.variable;
+    const most = loop.mode === 'threadIdx.z' ? LIMITS.threadsInZ : LIMITS.threads;
+    if ((constantOf(extent) ?? Infinity) <= most) continue;
+    refuse(
+      `${axisOf(loop)} has the extent ${extent}, and ${loop.mode} takes a constant of at most ${most}; ` +
+        `split it by a factor such as ${most / 4}, and bind the inner part`,
+    );
+  }
+  const count = launchOf(nest).threads;
+  if (count > LIMITS.threads) {
+    const parts = threads.map(({ variable, mode }) => `${variable.extent} for ${quote(variable.name)} on ${mode}`);
+    refuse(
+      `${stageOf(nest)} has ${count} threads in a block (${parts.join(', ')}), and the limit is ${LIMITS.threads}; ` +
+        'use smaller factors, or bind one of these axes to a block index',
+    );
+  }
+}
+
+function bytesIn(buffer: Buffer): number {
+  const shape = staticShape(buffer.shape);
+  if (shape) return elementCount(shape) * bytesOf(buffer.dtype);
+  return refuse(
+    `stage ${quote(buffer.name)} needs ${buffer.scope} memory of the shape ${printShape(buffer.shape)}, ` +
+      'and CUDA needs constants there; split the symbolic axis of its consumer and compute it at the outer part, ' +
+      'or compute it at the root',
+  );
+}
+
+/** The shared memory that a nest's block needs. */
+export function sharedBytesOf(nest: Stmt): number {
+  const launch = launchOf(nest);
+  const needs = statementsOf(nest).flatMap((stmt) => {
+    if (stmt.kind === 'allReduce') return exchangesOf(stmt, launch).map(({ sharedBytes }) => sharedBytes);
+    return stmt.kind === 'allocate' && stmt.buffer.scope === 'shared' ? [bytesIn(stmt.buffer)] : [];
+  });
+  // Each array may be padded to the alignment of a tensor-core tile.
+  return needs.reduce((total, bytes) => total + Math.ceil(bytes / 32) * 32, 0);
+}
+
+function checkMemory(nest: Stmt): void {
+  const buffers = statementsOf(nest).flatMap((stmt) => (stmt.kind === 'allocate' ? [stmt.buffer] : []));
+  const check = (kind: string, used: readonly Buffer[], bytes: number, limit: number): void => {
+    if (bytes <= limit) return;
+    const parts = used.map((buffer) => `${bytesIn(buffer)} for ${quote(buffer.name)}`).join(', ');
+    refuse(
+      `${stageOf(nest)} needs ${bytes} bytes of ${kind} memory (${parts}), and the limit is ${limit}; ` +
+        'use smaller tiles, or compute them at an axis further in',
+    );
+  };
+  const [shared, local] = [true, false].map((wanted) => buffers.filter(({ scope }) => (scope === 'shared') === wanted));
+  check('shared', shared, sharedBytesOf(nest), LIMITS.sharedBytes);
+  const localBytes = local.reduce((total, buffer) => total + bytesIn(buffer), 0);
+  check('local', local, localBytes, LIMITS.localBytes);
+}
+
+/** Refuses a nest that no GPU could launch, and says what to change. */
+export const checkLaunch: Pass = {
+  name: 'check-launch',
+  run(nest) {
+    checkThreads(nest);
+    checkMemory(nest);
+    return nest;
+  },
+};

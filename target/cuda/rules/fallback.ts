@@ -1,0 +1,37 @@
+import type { Axis } from '../../../ir/expr.ts';
+import type { AxisRole } from '../../../schedule/record.ts';
+import { type Rule, scheduleFor } from '../../../schedule/rule.ts';
+import type { Stage } from '../../../schedule/stage.ts';
+import { isMap } from '../../../te/definition.ts';
+import { spread, stageOf, threadsFor } from './spread.ts';
+
+/** A thread for each independent point. The points of a scan that read each other share a block. */
+function bindIndependentAxes(stage: Stage): void {
+  const withRole = (role: AxisRole): Axis[] => stage.loops.filter((axis) => stage.record.roles.get(axis) === role);
+  const [independent, coupled] = [withRole('data'), withRole('coupled')];
+  if (coupled.length > 0) {
+    stage.bind(stage.split(stage.fuse(...coupled), { factor: threadsFor(coupled) })[1], 'threadIdx.x');
+    if (independent.length === 0) return;
+    stage.reorder(...independent, ...stage.loops.filter((axis) => !independent.includes(axis)));
+    stage.bind(stage.fuse(...independent), 'blockIdx.x');
+  } else if (independent.length > 0) spread(stage, independent, threadsFor(independent));
+  else if (stage.reduceAxes.length > 0) {
+    const { reduceAxes } = stage;
+    stage.bind(stage.split(stage.fuse(...reduceAxes), { factor: threadsFor(reduceAxes) })[1], 'threadIdx.x');
+  }
+}
+
+/** Fits every kernel: a launch for each stage that cannot be inlined. */
+export const fallbackRule: Rule = {
+  name: 'fallback',
+  apply(kernel) {
+    const schedule = scheduleFor(kernel);
+    const bases = new Set(kernel.stages.map(({ definition }) => definition.scatter?.base.op));
+    for (const compute of [...kernel.operands, ...kernel.stages]) {
+      const stage = stageOf(schedule, compute);
+      if (isMap(compute.definition) && !kernel.roots.includes(compute) && !bases.has(compute)) stage.computeInline();
+      else bindIndependentAxes(stage);
+    }
+    return schedule;
+  },
+};

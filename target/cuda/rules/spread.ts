@@ -1,0 +1,50 @@
+import type { Axis } from '../../../ir/expr.ts';
+import { estimate } from '../../../ir/shape.ts';
+import { THREAD_AXES } from '../../../ir/stmt.ts';
+import type { Schedule } from '../../../schedule/schedule.ts';
+import type { Stage } from '../../../schedule/stage.ts';
+import type { Compute } from '../../../te/definition.ts';
+import { WARP } from '../launch.ts';
+
+// The ways of handing points to threads that the rules share.
+
+export const THREAD_COUNTS = [64, 128, 256, 512, 1024];
+
+export const stageOf = (schedule: Schedule, compute: Compute): Stage => schedule.stage(compute.outputs[0]);
+export const pointsIn = (axes: readonly Axis[]): number =>
+  axes.reduce((count, { extent }) => count * estimate(extent), 1);
+export const isFixed = (axes: readonly Axis[]): boolean => axes.every(({ extent }) => extent.kind === 'const');
+
+/** The least power of two that is at least `count`, kept within `[least, most]`. */
+export function powerOfTwo(count: number, least: number, most: number): number {
+  return Math.max(least, Math.min(most, 2 ** Math.ceil(Math.log2(Math.max(1, count)))));
+}
+
+/** A block size for one thread to each point of `axes`. */
+export const threadsFor = (axes: readonly Axis[]): number =>
+  isFixed(axes) ? powerOfTwo(pointsIn(axes), WARP, 256) : 256;
+
+/** Makes `axes` the stage's outermost loops, and gives each of their points a thread. Neighbours get neighbours. */
+export function spread(stage: Stage, axes: readonly Axis[], threads: number): [block: Axis, thread: Axis] {
+  stage.reorder(...axes, ...stage.loops.filter((axis) => !axes.includes(axis)));
+  const [block, thread] = stage.split(stage.fuse(...axes), { factor: threads });
+  stage.bind(block, 'blockIdx.x').bind(thread, 'threadIdx.x');
+  return [block, thread];
+}
+
+/**
+ * Lets a block of `threads` (x, y, z) compute a tile together, in the order of `axes`, each thread taking `lanes`
+ * neighbouring points of the last axis at a time.
+ */
+export function cooperate(stage: Stage, axes: readonly Axis[], threads: readonly number[], lanes = 1): void {
+  stage.reorder(...axes);
+  const [last, lane] = lanes > 1 ? stage.split(axes[axes.length - 1], { factor: lanes }) : axes.slice(-1);
+  let rest = stage.fuse(...axes.slice(0, -1), last);
+  for (const [i, count] of threads.entries()) {
+    const [outer, thread] = stage.split(rest, { factor: count });
+    stage.bind(thread, THREAD_AXES[i]);
+    rest = outer;
+  }
+  stage.unroll(rest);
+  if (lane) stage.vectorize(lane);
+}
