@@ -4,6 +4,7 @@ import { isAnyArrayBuffer } from 'node:util/types';
 import { readJson } from '../frontend/json/read.ts';
 import { readOnnx } from '../frontend/onnx/read.ts';
 import type { ModelSource, ReadOptions } from '../frontend/options.ts';
+import { readComprehensions } from '../frontend/tc/read.ts';
 import type { Graph } from '../graph/graph.ts';
 import { quote, TopiError } from '../ir/errors.ts';
 import { suggestion } from '../ir/spelling.ts';
@@ -16,6 +17,7 @@ type Reader = (source: ModelSource, options: ReadOptions) => Graph;
 const READERS: ReadonlyMap<string, Reader> = new Map([
   ['json', readJson],
   ['onnx', readOnnx],
+  ['tc', readComprehensions],
 ]);
 
 const OPTIONS: readonly (keyof ReadOptions)[] = ['shapes', 'dims', 'constants', 'entry', 'outputs', 'format'];

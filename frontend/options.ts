@@ -1,4 +1,4 @@
-import { type DType, elementCount, type TensorValue } from '../ir/dtype.ts';
+import { type DType, elementCount, isInteger, type TensorValue } from '../ir/dtype.ts';
 import { inContext, quote, TopiError } from '../ir/errors.ts';
 import type { Expr } from '../ir/expr.ts';
 import { dimension } from '../ir/shape.ts';
@@ -36,6 +36,15 @@ export interface ModelSource {
   readonly bytes: Uint8Array;
   /** The bytes of a file in or below the model's folder. Throws a TopiError that names it otherwise. */
   readonly readBeside: (path: string) => Uint8Array;
+}
+
+/** A model that is text. */
+export function textOf({ name, bytes }: ModelSource): string {
+  try {
+    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+  } catch (cause) {
+    throw new TopiError('model', `${name} is not UTF-8 text; save it as UTF-8`, { cause });
+  }
 }
 
 export interface DeclaredInput {
@@ -160,6 +169,17 @@ export function bindInputs(
     inputs: tensors.filter(({ op }) => op.kind === 'placeholder'),
     symbols: new Map([...symbols].map((symbol) => [symbol, dimension(dimOf(symbol))])),
   };
+}
+
+/** `bound`, with each run-time integer of rank 0 among `names` giving its value to the symbol of the same name. */
+export function withSizeInputs(bound: BoundInputs, names: ReadonlySet<string>): BoundInputs {
+  const tensors = [...bound.tensors].map(([name, tensor]): [string, Tensor] => {
+    const { op, rank, dtype } = tensor;
+    const isSize = names.has(name) && op.kind === 'placeholder' && rank === 0 && isInteger(dtype);
+    return [name, isSize ? placeholder([], { name, dtype, binds: size(name) }) : tensor];
+  });
+  const inputs = tensors.flatMap(([, tensor]) => (tensor.op.kind === 'placeholder' ? tensor : []));
+  return { ...bound, tensors: new Map(tensors), inputs };
 }
 
 /** The names of the values to give: those that the options ask for, which must be among `known`, or else `declared`. */

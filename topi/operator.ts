@@ -59,7 +59,7 @@ function isAttrs(value: unknown): value is Attrs {
 }
 
 /** Checks attributes whose keys are written as `spell` gives them, and fills in the defaults. */
-export function checkAttrs({ attrs }: Operator, given: Attrs, spell: (key: string) => string): Attrs {
+export function checkAttrs({ attrs }: Pick<Operator, 'attrs'>, given: Attrs, spell: (key: string) => string): Attrs {
   const keys = new Map(Object.keys(attrs.shape).map((key) => [spell(key), key]));
   const entries = Object.entries(given).map(([written, value]) => {
     const key = keys.get(written);

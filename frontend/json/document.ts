@@ -1,6 +1,6 @@
 import jsonc, { type Node, type ParseError } from 'jsonc-parser';
 import { quote, TopiError } from '../../ir/errors.ts';
-import type { ModelSource } from '../options.ts';
+import { type ModelSource, textOf } from '../options.ts';
 
 export type Path = readonly (string | number)[];
 
@@ -46,17 +46,9 @@ function explain({ error, offset }: ParseError, text: string): string {
     : `${problem}, at ${quote(token || text[offset])}`;
 }
 
-function decode({ name, bytes }: ModelSource): string {
-  try {
-    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
-  } catch (cause) {
-    throw new TopiError('model', `${name} is not UTF-8 text; save it as UTF-8`, { cause });
-  }
-}
-
 /** Parses JSON that may have comments and trailing commas. Integers that a double cannot hold become bigints. */
 export function parseDocument(source: ModelSource): Document {
-  const text = decode(source);
+  const text = textOf(source);
   const at = (offset: number): string => `${source.name}:${text.slice(0, offset).split(/\r\n?|\n/).length}:`;
   const tooDeep = (): TopiError => new TopiError('limit', `${source.name} is nested past the limit of ${MAX_DEPTH}`);
   const errors: ParseError[] = [];

@@ -9,10 +9,18 @@ import { onWarning, warn } from '../../ir/warnings.ts';
 import { originScope } from '../../te/scope.ts';
 import { constant, size } from '../../te/sources.ts';
 import type { Tensor } from '../../te/tensor.ts';
-import { type Attrs, applyOperator, checkAttrs, type Operator } from '../../topi/operator.ts';
+import { type Attrs, applyOperator, checkAttrs } from '../../topi/operator.ts';
 import { findOperator, operatorNames } from '../../topi/registry.ts';
 import { convertValue } from '../convert.ts';
-import { type BoundInputs, bindInputs, type ModelSource, outputNames, type ReadOptions } from '../options.ts';
+import {
+  type BoundInputs,
+  bindInputs,
+  type ModelSource,
+  outputNames,
+  type ReadOptions,
+  withSizeInputs,
+} from '../options.ts';
+import { type ComprehensionNode, comprehensionNode } from '../tc/node.ts';
 import { constantValue } from './constants.ts';
 import { type Document, parseDocument } from './document.ts';
 import { checkFormat, type GraphFile, type NodeEntry } from './format.ts';
@@ -40,19 +48,24 @@ function about<T>(subject: () => string, action: () => T): T {
   }
 }
 
-interface Call {
-  readonly operator: Operator;
-  readonly attrs: Attrs;
-}
+/** What a node does. An operator's operands have whatever types they come with, and none of them is a size. */
+type Call = Pick<ComprehensionNode, 'symbols' | 'apply'> & Partial<ComprehensionNode>;
 
-function callOf({ op, attrs }: NodeEntry): Call {
+function callOf({ op, attrs: given }: NodeEntry, source: ModelSource): Call {
+  if (op === 'tc') return comprehensionNode(given, source);
   const operator = findOperator(op);
-  if (operator) return { operator, attrs: checkAttrs(operator, attrs, operator.spell) };
-  const advice = suggestion(op, operatorNames()) || '; add it with --ops';
-  throw new TopiError('unsupported', `has an unknown operator${advice}`);
+  if (!operator) {
+    const advice = suggestion(op, [...operatorNames(), 'tc']) || '; add it with --ops';
+    throw new TopiError('unsupported', `has an unknown operator${advice}`);
+  }
+  const attrs = checkAttrs(operator, given, operator.spell);
+  return {
+    symbols: symbolsIn(attrs),
+    apply: (operands, bound) => applyOperator(operator, operands, withSymbols(attrs, bound)),
+  };
 }
 
-const symbolsIn = ({ attrs }: Call): string[] =>
+const symbolsIn = (attrs: Attrs): string[] =>
   Object.values(attrs)
     .flat()
     .flatMap((value) => (isExpr(value) && value.kind === 'size' ? value.name : []));
@@ -82,15 +95,16 @@ class Values {
     this.tensors = new Map(inputs);
   }
 
-  operandsOf({ inputs }: NodeEntry): (Tensor | number | bigint | boolean | undefined)[] {
+  operandsOf({ inputs }: NodeEntry, call: Call): (Tensor | number | bigint | boolean | undefined)[] {
     const operands = inputs.map((input) =>
       typeof input === 'string' ? this.tensors.get(input) : (input ?? undefined),
     );
     const types = operands.flatMap((operand) => (typeof operand === 'object' ? operand.dtype : []));
-    return operands.map((operand) => {
+    return operands.map((operand, i) => {
       if (typeof operand !== 'object' || !this.undeclared.has(operand) || operand.op.kind !== 'constant')
         return operand;
-      const dtype = NUMPY_DEFAULTS[operand.dtype]?.find((narrower) => types.includes(narrower));
+      const wanted = call.types ? [call.types[i]] : types;
+      const dtype = NUMPY_DEFAULTS[operand.dtype]?.find((narrower) => wanted.includes(narrower));
       const [{ name }, { value }] = [operand, operand.op];
       const convert = (to: DType): Tensor => constant(convertValue(value, to, warn), { name });
       return dtype
@@ -103,9 +117,9 @@ class Values {
   }
 }
 
-function addNode(node: NodeEntry, { operator, attrs }: Call, values: Values, bound: BoundInputs): void {
+function addNode(node: NodeEntry, call: Call, values: Values, bound: BoundInputs): void {
   const results = originScope({ node: node.name, operator: node.op }, () => {
-    const tensors = applyOperator(operator, values.operandsOf(node), withSymbols(attrs, bound));
+    const tensors = call.apply(values.operandsOf(node, call), bound);
     return node.fuse ? tensors : tensors.map(stopFusion);
   });
   const names = resultsOf(node);
@@ -158,10 +172,13 @@ export function readJson(source: ModelSource, options: ReadOptions): Graph {
   for (const [i, { shape }] of file.inputs.entries()) {
     aboutEntry('inputs', i, () => toShape(shape.map((extent) => (typeof extent === 'string' ? size(extent) : extent))));
   }
-  const calls = file.nodes.map((node, i) => aboutEntry('nodes', i, () => callOf(node)));
+  const calls = file.nodes.map((node, i) => aboutEntry('nodes', i, () => callOf(node, source)));
+  const symbols = calls.flatMap((call) => call.symbols);
+  const sizeInputs = calls.flatMap(({ sizeOperands = [] }, i) => sizeOperands.map((at) => file.nodes[i].inputs[at]));
+  const sizeNames = new Set(sizeInputs.filter((input) => typeof input === 'string'));
   const bound = about(
     () => source.name,
-    () => bindInputs(file.inputs, options, calls.flatMap(symbolsIn)),
+    () => withSizeInputs(bindInputs(file.inputs, options, symbols), sizeNames),
   );
   const values = new Values(bound.tensors);
   for (const [i, entry] of file.constants.entries()) {

@@ -1,4 +1,4 @@
-import { constant, literal } from '../../ir/construct.ts';
+import { bool, constant, literal } from '../../ir/construct.ts';
 import { type DType, isFloat } from '../../ir/dtype.ts';
 import { quote, TopiError } from '../../ir/errors.ts';
 import { type Expr, isExpr } from '../../ir/expr.ts';
@@ -14,6 +14,13 @@ import { bareName, type Definition, type Parameter, type Program, partsOf, type 
 import { adapt, type Term, typeOf } from './types.ts';
 
 export type Argument = Tensor | Term;
+
+/** An argument as a program or a graph.json gives it. */
+export function toArgument(given: unknown): Argument {
+  if (typeof given === 'boolean') return bool(given);
+  if (given instanceof Tensor || isExpr(given) || typeof given === 'number' || typeof given === 'bigint') return given;
+  throw new TopiError('type', `a comprehension takes te tensors, sizes and numbers, not ${String(given)}`);
+}
 
 export interface CallOptions {
   /** Values for sizes that no argument has. */

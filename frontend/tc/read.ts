@@ -1,8 +1,6 @@
 import type { Graph } from '../../graph/graph.ts';
-import { size } from '../../ir/construct.ts';
 import { isInteger } from '../../ir/dtype.ts';
 import { inContext } from '../../ir/errors.ts';
-import { placeholder } from '../../te/sources.ts';
 import type { Tensor } from '../../te/tensor.ts';
 import {
   bindInputs,
@@ -11,6 +9,8 @@ import {
   type ModelSource,
   outputNames,
   type ReadOptions,
+  textOf,
+  withSizeInputs,
 } from '../options.ts';
 import { applyFunction } from './apply.ts';
 import { namesUsedAsSizes } from './calls.ts';
@@ -42,16 +42,9 @@ function joinScalarsAndSizes(declared: readonly DeclaredInput[], options: ReadOp
   return { ...options, dims: Object.fromEntries(dims), constants: Object.fromEntries(constants) };
 }
 
-/** `tensor`, made to give its value to the size of its name if it is an integer input of rank 0. */
-export function asSizeInput(tensor: Tensor): Tensor {
-  const { name, dtype, op, rank } = tensor;
-  const qualifies = op.kind === 'placeholder' && rank === 0 && isInteger(dtype);
-  return qualifies ? placeholder([], { name, dtype, binds: size(name) }) : tensor;
-}
-
 /** Reads a `.tc` file. The arguments of its entry are the model's inputs. */
-export function readComprehensions({ name: file, bytes }: ModelSource, options: ReadOptions): Graph {
-  const program = parseProgram(file, new TextDecoder().decode(bytes));
+export function readComprehensions(model: ModelSource, options: ReadOptions): Graph {
+  const program = parseProgram(model.name, textOf(model));
   const { source } = program;
   const entry = entryOf(program, options.entry);
   const declared = entry.parameters.map((parameter) => ({
@@ -62,16 +55,15 @@ export function readComprehensions({ name: file, bytes }: ModelSource, options: 
   const given = joinScalarsAndSizes(declared, options);
   const sizeNames = namesUsedAsSizes(program, entry);
   const bound = source.blame(entry.at, () => bindInputs(declared, given, [...sizeNames]));
-  const args = declared.map(({ name }) => {
-    const tensor = bound.tensors.get(name) as Tensor;
-    return sizeNames.has(name) ? asSizeInput(tensor) : tensor;
-  });
+  const { inputs, tensors: args } = withSizeInputs(bound, sizeNames);
   const sizes = new Map([...bound.symbols].filter(([, extent]) => extent.kind === 'const'));
-  const { tensors } = applyFunction(program, entry, args, { sizes });
+  const { tensors } = applyFunction(
+    program,
+    entry,
+    declared.map(({ name }) => args.get(name) as Tensor),
+    { sizes },
+  );
   const results = entry.results.map(({ name }) => name);
-  const names = inContext(`${file}:`, () => outputNames(results, tensors.keys(), options));
-  return {
-    inputs: args.filter(({ op }) => op.kind === 'placeholder'),
-    outputs: new Map(names.map((name) => [name, tensors.get(name) as Tensor])),
-  };
+  const names = inContext(`${model.name}:`, () => outputNames(results, tensors.keys(), options));
+  return { inputs, outputs: new Map(names.map((name) => [name, tensors.get(name) as Tensor])) };
 }

@@ -1,18 +1,11 @@
-import { bool } from '../../ir/construct.ts';
 import { TopiError } from '../../ir/errors.ts';
-import { type ExprLike, isExpr } from '../../ir/expr.ts';
-import { Tensor } from '../../te/tensor.ts';
-import { type Argument, applyFunction } from './apply.ts';
+import type { ExprLike } from '../../ir/expr.ts';
+import type { Tensor } from '../../te/tensor.ts';
+import { applyFunction, toArgument } from './apply.ts';
 import { entryOf, parseProgram } from './parse.ts';
 
 /** A function of the language. A scalar argument is a number, a `te.size` or a tensor of rank 0. */
 export type Comprehension<Result = Tensor> = (...args: readonly (Tensor | ExprLike)[]) => Result;
-
-function toArgument(given: Tensor | ExprLike): Argument {
-  if (typeof given === 'boolean') return bool(given);
-  if (given instanceof Tensor || isExpr(given) || typeof given === 'number' || typeof given === 'bigint') return given;
-  throw new TopiError('type', `a comprehension takes te tensors, sizes and numbers, not ${String(given)}`);
-}
 
 /**
  * Reads Tensor Comprehensions, as a tagged template or from a string, and gives the last function of the text as a
