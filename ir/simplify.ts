@@ -109,7 +109,13 @@ function simplifyComparison(comparison: Binary): Expr {
     return holds(same) ? bool(true) : holds(same.not()) ? bool(false) : same;
   }
   if (a === b) return bool(comparison.op === 'eq');
-  return holds(a.lt(b)) || holds(b.lt(a)) ? bool(comparison.op === 'ne') : same;
+  return holds(a.lt(b)) || holds(b.lt(a)) || differInParity(a, b) ? bool(comparison.op === 'ne') : same;
+}
+
+/** Whether one is odd where the other is even, which wrapping does not change. So `2 * n` is never broadcast. */
+function differInParity(a: Expr, b: Expr): boolean {
+  const odd = difference(polynomialOf(a), polynomialOf(b)).filter(({ coefficient }) => coefficient % 2 !== 0);
+  return odd.length === 1 && odd[0].factors.length === 0;
 }
 
 /** Puts the indices in `expr` in normal form and decides what conditions it can. Floats get no algebra. */

@@ -57,3 +57,9 @@ test.each([
   for (let step = 0; step < 5000; step++) chain = grow(chain, step);
   expect(intervalOf(simplify(chain))[1]).toBeGreaterThanOrEqual(128);
 });
+
+test('an even extent is never 1, and may be 2', () => {
+  expect(proves(n.mul(2).ne(1))).toBe(true);
+  expect(proves(n.mul(2).ne(2))).toBe(false);
+  expect(proves(n.mul(3).ne(3))).toBe(false);
+});
