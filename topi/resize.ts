@@ -51,7 +51,8 @@ export type Stretches = ReadonlyMap<number, Stretch>;
 
 const MAX_UNROLLED_TAPS = 4;
 
-function needsElements({ from, to }: Stretch): Requirement[] {
+function needsElements({ from, to, scale }: Stretch): Requirement[] {
+  if (scale) return [];
   return requirement(from.gt(0).or(to.eq(0)), ['cannot resize an empty axis to ', to]);
 }
 

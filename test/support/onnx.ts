@@ -1,0 +1,93 @@
+import { create, toBinary } from '@bufbuild/protobuf';
+import { AttributeProto_AttributeType as Kind, ModelProtoSchema, TensorProto_DataType } from 'onnx-buf';
+import { evaluate } from '../../driver/evaluate.ts';
+import { readGraph } from '../../driver/read-graph.ts';
+import { bytesIn } from '../../ir/dtype.ts';
+import { tensorOf } from '../../ir/scalar.ts';
+
+/** ONNX's number for a type. */
+export const typeCode = (dtype) =>
+  TensorProto_DataType[{ float32: 'FLOAT', float64: 'DOUBLE' }[dtype] ?? dtype.toUpperCase()];
+
+const shapeOf = (nested) =>
+  Array.isArray(nested) ? [nested.length, ...(nested.length ? shapeOf(nested[0]) : [])] : [];
+
+/** A tensor from a number or nested lists. */
+export const nested = (values, dtype = 'float32') => tensorOf(dtype, shapeOf(values), [values].flat(Infinity));
+export const int64 = (values) => nested(values, 'int64');
+
+/** A tensor as ONNX stores it. Anything but a tensor value is taken to be in that form already. */
+export function stored(value, name = '') {
+  if (!value.data) return { name, ...value };
+  return { name, dataType: typeCode(value.dtype), dims: value.shape.map(BigInt), rawData: bytesIn(value) };
+}
+
+/** A float attribute, for a value that would otherwise be written as an integer. */
+export const float = (value) =>
+  Array.isArray(value) ? { type: Kind.FLOATS, floats: value } : { type: Kind.FLOAT, f: value };
+
+function attribute(value) {
+  const encode = (text) => new TextEncoder().encode(text);
+  const items = [value].flat();
+  if (typeof value === 'string') return { type: Kind.STRING, s: encode(value) };
+  if (typeof items[0] === 'string') return { type: Kind.STRINGS, strings: value.map(encode) };
+  if (items.every(Number.isInteger)) {
+    return Array.isArray(value) ? { type: Kind.INTS, ints: value.map(BigInt) } : { type: Kind.INT, i: BigInt(value) };
+  }
+  if (typeof items[0] === 'number') return float(value);
+  if (value.nodes) return { type: Kind.GRAPH, g: graphOf(value) };
+  return value.data ? { type: Kind.TENSOR, t: stored(value) } : value;
+}
+
+export const attributes = (attrs) => Object.entries(attrs).map(([name, value]) => ({ name, ...attribute(value) }));
+
+/** A node. `type` may begin with a domain, as in `my.domain.Op`. */
+export function node(type, input, output, attrs = {}) {
+  const parts = type.split('.');
+  return { opType: parts.pop(), domain: parts.join('.'), input, output: [output].flat(), attribute: attributes(attrs) };
+}
+
+function declared(name, given) {
+  const { dtype = 'float32', shape } = Array.isArray(given) ? { shape: given } : given;
+  const dim = shape?.map((extent) => {
+    if (extent === null) return {};
+    return {
+      value:
+        typeof extent === 'string' ? { case: 'dimParam', value: extent } : { case: 'dimValue', value: BigInt(extent) },
+    };
+  });
+  return { name, type: { value: { case: 'tensorType', value: { elemType: typeCode(dtype), shape: dim && { dim } } } } };
+}
+
+function graphOf({ inputs = {}, initializers = {}, nodes, outputs = ['y'] }) {
+  return {
+    input: Object.entries(inputs).map(([name, given]) => declared(name, given)),
+    initializer: Object.entries(initializers).map(([name, value]) => stored(value, name)),
+    node: nodes,
+    output: outputs.map((name) => ({ name })),
+  };
+}
+
+/** The bytes of a model. An input is a shape or `{ dtype, shape }`, and the output is `y` unless given. */
+export function onnxModel({ opset = 21, domains = [], functions = [], ...graph }) {
+  const opsetImport = [{ domain: '', version: BigInt(opset) }, ...domains.map((domain) => ({ domain, version: 1n }))];
+  return toBinary(
+    ModelProtoSchema,
+    create(ModelProtoSchema, { irVersion: 10n, opsetImport, functions, graph: graphOf(graph) }),
+  );
+}
+
+/** Reads a model that `onnxModel` builds. */
+export const importModel = (spec, options) => readGraph(onnxModel(spec), options);
+
+/** The outputs of one node on the reference evaluator. Its first operand is an input, and the others are initialisers. */
+export async function runNode(type, operands, attrs = {}, { opset, outputs = ['y'] } = {}) {
+  const names = operands.map((operand, i) => (operand ? `x${i}` : ''));
+  const [first, ...others] = names.map((name, i) => [name, operands[i]]).filter(([name]) => name);
+  const inputs = Object.fromEntries(first ? [first] : []);
+  const nodes = [node(type, names, outputs, attrs)];
+  return evaluate(
+    await importModel({ opset, inputs, initializers: Object.fromEntries(others), nodes, outputs }),
+    inputs,
+  );
+}
