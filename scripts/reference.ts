@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { z } from 'zod';
 import { GRAPH } from '../frontend/json/format.ts';
+import { COMPREHENSION_ATTRS } from '../frontend/tc/node.ts';
 import { describe } from '../topi/attributes.ts';
 import * as topi from '../topi/index.ts';
 import { type Operator, operatorOf } from '../topi/operator.ts';
@@ -66,7 +67,7 @@ const pooled = topi.maxPool2d(topi.relu(x), { poolSize: 2, strides: 2, ceilMode:
 - \`strides\`, \`dilation\`, \`pool_size\` and \`padding\` take one value for all spatial axes, or one for each. \`padding\` also
   takes the amounts before each axis followed by those after.
 
-To add one of your own, see [Adding an operator](adding-an-operator.md).
+For anything else, write a [comprehension](comprehensions.md) or [add an operator](adding-an-operator.md).
 `;
 
 function operatorsPage(all: readonly Entry[]): string {
@@ -99,7 +100,9 @@ function jsonSchemaOf(schema: z.ZodType): JsonSchema {
   });
 }
 
-function graphSchema(all: readonly Entry[]): string {
+function graphSchema(library: readonly Entry[]): string {
+  const comprehension = { name: 'tc', attrs: COMPREHENSION_ATTRS, spell: String };
+  const all = [...library, { operator: comprehension, summary: 'A function written as tensor comprehensions.' }];
   const schema = { title: 'A topi-ts graph', ...jsonSchemaOf(GRAPH) };
   const node = (schema.properties as Record<string, JsonSchema>).nodes.items as JsonSchema;
   const named = all.map(({ operator, summary }) => ({ const: operator.name, description: summary }));

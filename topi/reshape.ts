@@ -7,7 +7,7 @@ import { type DimLike, flatIndex, printShape, type Shape, sameDim, toShape, unfl
 import { axisPositions } from '../te/map.ts';
 import * as attr from './attributes.ts';
 import { operator } from './operator.ts';
-import { equalExtents, isOne, stage } from './stage.ts';
+import { broadcastsTo, equalExtents, isOne, stage } from './stage.ts';
 
 /** `dims` with its -1, if it has one, replaced by what gives it as many elements as `from`. */
 function completeShape(from: Shape, dims: readonly DimLike[]): Shape {
@@ -96,12 +96,7 @@ export const broadcastTo = operator(
   { operands: ['x'], attrs: { shape: attr.listOf(attr.dim) } },
   (x, attrs) => {
     const shape = toShape(attrs.shape);
-    const message = ['cannot broadcast ', ...shapeInMessage(x.shape), ' to ', ...shapeInMessage(shape)];
-    if (x.rank > shape.length) throw new TopiError('shape', `${message.map(String).join('')}: it has more axes`);
-    const requirements = x.shape.flatMap((dim, i) => {
-      const target = shape[shape.length - x.rank + i];
-      return requirement(dim.eq(target).or(dim.eq(1)), [...message, `: axis ${i - x.rank} has `, dim, ' and ', target]);
-    });
+    const requirements = broadcastsTo(x.shape, shape);
     return stage(shape, (indices) => x.at(...broadcastIndices(indices, x.shape, shape)), { requirements });
   },
 );

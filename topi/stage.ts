@@ -2,9 +2,9 @@ import { constant, isConstant } from '../ir/construct.ts';
 import { isHalf } from '../ir/dtype.ts';
 import { TopiError } from '../ir/errors.ts';
 import type { Expr, ExprLike } from '../ir/expr.ts';
-import { type Requirement, requirement } from '../ir/requirement.ts';
+import { type Requirement, requirement, shapeInMessage } from '../ir/requirement.ts';
 import { scalarsOf } from '../ir/scalar.ts';
-import { type DimLike, printShape, sameDim } from '../ir/shape.ts';
+import { type DimLike, printShape, type Shape, sameDim } from '../ir/shape.ts';
 import { computeStage, type StageOptions } from '../te/compute.ts';
 import { map } from '../te/map.ts';
 import type { Tensor } from '../te/tensor.ts';
@@ -58,6 +58,25 @@ export function inFloat32<const Operands extends readonly (Tensor | undefined)[]
 /** Requires two extents to be equal. The message is `what`, followed by both. */
 export function equalExtents(a: Expr, b: Expr, ...what: Requirement['message']): Requirement[] {
   return sameDim(a, b) ? [] : requirement(a.eq(b), [...what, ': ', a, ' is not ', b]);
+}
+
+/** Requires the shape `from` to broadcast to `to`, which stays as it is. */
+export function broadcastsTo(from: Shape, to: Shape): Requirement[] {
+  const message = ['cannot broadcast ', ...shapeInMessage(from), ' to ', ...shapeInMessage(to)];
+  if (from.length > to.length) throw new TopiError('shape', `${message.map(String).join('')}: it has more axes`);
+  return from.flatMap((dim, i) => {
+    const axis = i - from.length;
+    const target = to[to.length + axis];
+    return requirement(dim.eq(target).or(dim.eq(1)), [...message, `: axis ${axis} has `, dim, ' and ', target]);
+  });
+}
+
+/** Requires an operand to have exactly `shape`. */
+export function hasShape(role: string, tensor: Tensor | undefined, shape: Shape): Requirement[] {
+  if (!tensor) return [];
+  checkRank(role, tensor, shape.length);
+  const message = [`needs ${role} to have the shape `, ...shapeInMessage(shape)];
+  return shape.flatMap((dim, i) => equalExtents(tensor.shape[i], dim, ...message));
 }
 
 /** Of two extents that are required to be equal, the one that says more. */

@@ -9,7 +9,7 @@ import * as attr from './attributes.ts';
 import { scaledExtent } from './extent.ts';
 import { operator } from './operator.ts';
 import { reshape } from './reshape.ts';
-import { checkRank, perAxis, stage } from './stage.ts';
+import { checkRank, hasShape, perAxis, stage } from './stage.ts';
 
 /** Permutes the axes: axis `i` of the result is `axes[i]` of `x`. Without `axes`, reverses their order. */
 export const transpose = operator(
@@ -87,5 +87,24 @@ export const oneHot = operator(
       const position = select(index.lt(0), index.add(shape[axis].cast(index.dtype)), index);
       return position.eq(at[axis].cast(index.dtype)).cast(dtype);
     });
+  },
+);
+
+/** For each position along `batch_axis`, reverses as many elements along `time_axis` as `lengths` says. */
+export const reverseSequence = operator(
+  'reverse_sequence',
+  {
+    operands: ['x', 'lengths'],
+    attrs: { timeAxis: attr.integer.default(0), batchAxis: attr.integer.default(1) },
+    ownTypes: { lengths: 'int64' },
+  },
+  (x, lengths, { timeAxis, batchAxis }) => {
+    const [time, batch] = axisPositions([timeAxis, batchAxis], x.rank);
+    const requirements = hasShape('lengths', lengths, [x.shape[batch]]);
+    const body = (at: Expr[]): Expr => {
+      const [length, t] = [lengths.at(at[batch]), at[time].cast(lengths.dtype)];
+      return x.at(...at.with(time, select(t.lt(length), length.sub(1).sub(t), t)));
+    };
+    return stage(x.shape, body, { requirements });
   },
 );

@@ -10,7 +10,7 @@ import { entryOf, parseProgram } from './parse.ts';
 import { declaredType } from './scope.ts';
 import { bareName, type Program } from './syntax.ts';
 
-const ATTRS = z.strictObject({
+export const COMPREHENSION_ATTRS = z.strictObject({
   source: z
     .union([z.string(), z.array(z.string())])
     .describe('text, or a list of lines')
@@ -30,7 +30,7 @@ export interface ComprehensionNode {
   readonly apply: (operands: readonly (Operand | undefined)[], bound: BoundInputs) => readonly Tensor[];
 }
 
-function programOf({ source, file }: z.output<typeof ATTRS>, graph: ModelSource): Program {
+function programOf({ source, file }: z.output<typeof COMPREHENSION_ATTRS>, graph: ModelSource): Program {
   if (source !== undefined && file === undefined) return parseProgram('source', [source].flat().join('\n'));
   if (file !== undefined && source === undefined) {
     return parseProgram(file, textOf({ ...graph, name: file, bytes: graph.readBeside(file) }));
@@ -40,7 +40,7 @@ function programOf({ source, file }: z.output<typeof ATTRS>, graph: ModelSource)
 
 /** Reads the attributes of a `tc` node in `graph`. */
 export function comprehensionNode(given: Attrs, graph: ModelSource): ComprehensionNode {
-  const attrs = checkAttrs({ attrs: ATTRS }, given, String);
+  const attrs = checkAttrs({ attrs: COMPREHENSION_ATTRS }, given, String);
   const program = programOf(attrs, graph);
   const entry = entryOf(program, attrs.entry as string | undefined);
   const { parameters } = entry;

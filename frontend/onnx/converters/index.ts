@@ -2,6 +2,7 @@ import { applyOperator, checkAttrs, type Operator } from '../../../topi/operator
 import { findUserOperator } from '../../../topi/registry.ts';
 import type { Converter } from '../node.ts';
 import { ARITHMETIC } from './arithmetic.ts';
+import { ATTENTION } from './attention.ts';
 import { CONVOLUTION } from './convolution.ts';
 import { CREATION } from './creation.ts';
 import { ELEMENTWISE } from './elementwise.ts';
@@ -9,14 +10,18 @@ import { INDEXING } from './indexing.ts';
 import { NORMALIZATION } from './normalization.ts';
 import { POOLING } from './pooling.ts';
 import { PRODUCT } from './product.ts';
+import { QUANTIZATION } from './quantization.ts';
+import { RECURRENT } from './recurrent.ts';
 import { REDUCTION } from './reduction.ts';
 import { RESIZE } from './resize.ts';
+import { SEQUENTIAL } from './sequential.ts';
 import { SHAPE } from './shape.ts';
 
 /** The converters of the standard operators, by name. */
 export const CONVERTERS: ReadonlyMap<string, Converter> = new Map(
   [
     ARITHMETIC,
+    ATTENTION,
     CONVOLUTION,
     CREATION,
     ELEMENTWISE,
@@ -24,8 +29,11 @@ export const CONVERTERS: ReadonlyMap<string, Converter> = new Map(
     NORMALIZATION,
     POOLING,
     PRODUCT,
+    QUANTIZATION,
+    RECURRENT,
     REDUCTION,
     RESIZE,
+    SEQUENTIAL,
     SHAPE,
   ].flatMap(Object.entries),
 );

@@ -21,6 +21,7 @@ function gemm(node: OnnxNode): Tensor {
 }
 
 export const PRODUCT: Converters = {
+  Einsum: (node) => topi.einsum(node.inputs(), { equation: node.string('equation') }),
   Gemm: gemm,
   MatMul: (node) => topi.matmul(node.input(0), node.input(1)),
 };

@@ -1,0 +1,98 @@
+import { ifThenElse, int } from '../../../ir/construct.ts';
+import { TopiError } from '../../../ir/errors.ts';
+import type { Expr } from '../../../ir/expr.ts';
+import { requirement } from '../../../ir/requirement.ts';
+import { dimension, sameDim } from '../../../ir/shape.ts';
+import type { Tensor } from '../../../te/tensor.ts';
+import { attend } from '../../../topi/attend.ts';
+import * as topi from '../../../topi/index.ts';
+import { checkRank, equalExtents, isOne, stage } from '../../../topi/stage.ts';
+import type { Converters, OnnxNode } from '../node.ts';
+import { castTo } from './operands.ts';
+
+const SWAP_HEADS_AND_POSITIONS = { axes: [0, 2, 1, 3] };
+
+/** (batch, positions, heads × depth) as (batch, positions, heads, depth). */
+function splitHeads(x: Tensor, heads: number): Tensor {
+  if (heads < 1 || heads >= 2 ** 31) throw new TopiError('shape', `cannot have ${heads} heads`);
+  return topi.reshape(x, { shape: [x.shape[0], x.shape[1], heads, x.shape[2].floorDiv(heads)] });
+}
+
+/** An input as (batch, heads, positions, depth). At rank 3, `attribute` says how many heads it has. */
+function byHead(node: OnnxNode, position: number, attribute: string): Tensor {
+  const x = node.input(position);
+  checkRank(`its input ${position + 1}`, x, 3, 4);
+  if (x.rank === 3) return topi.transpose(splitHeads(x, node.int(attribute)), SWAP_HEADS_AND_POSITIONS);
+  node.ignore(attribute);
+  return x;
+}
+
+/** A mask may stop before the last key, and then hides the rest. Before opset 24 an extent of 1 broadcasts instead. */
+function fullMask(mask: Tensor, keys: Expr, opset: number): Tensor {
+  const covered = mask.shape.at(-1);
+  if (!covered || sameDim(covered, keys) || (opset < 24 && (isOne(covered) || covered.kind !== 'const'))) return mask;
+  const hidden = mask.dtype === 'bool' ? false : -Infinity;
+  const requirements = requirement(covered.le(keys), ['has a mask for ', covered, ' keys, but only ', keys]);
+  const body = (at: Expr[]): Expr => ifThenElse(at[mask.rank - 1].lt(covered), mask.at(...at), hidden);
+  return stage(mask.shape.with(-1, keys), body, { requirements });
+}
+
+function attention(node: OnnxNode): (Tensor | undefined)[] {
+  const q = byHead(node, 0, 'q_num_heads');
+  const [pastKeys, pastValues] = [node.optionalInput(4), node.optionalInput(5)];
+  const lengths = node.opset >= 24 ? node.optionalInput(6) : undefined;
+  if (!pastKeys !== !pastValues || (pastKeys && lengths)) {
+    throw new TopiError('model', 'needs past_key and past_value together, and then no nonpad_kv_seqlen');
+  }
+  const [k, v] = [pastKeys, pastValues].map((past, i) => {
+    const fresh = byHead(node, 1 + i, 'kv_num_heads');
+    return past ? topi.concatenate([past, fresh], { axis: 2 }) : fresh;
+  });
+  const mask = node.optionalInput(3);
+  const [leftWindow, rightWindow] = ['left_window_size', 'right_window_size']
+    .map((name) => (node.opset >= 25 ? node.int(name, -1) : -1))
+    .map((size) => (size < 0 || size >= 2 ** 31 ? undefined : size));
+  const steps = attend(
+    { q, k, v, mask: mask && fullMask(mask, k.shape[2], node.opset), lengths },
+    {
+      scale: node.has('scale') ? node.float('scale') : undefined,
+      softcap: Math.max(0, node.float('softcap', 0)),
+      causal: node.flag('is_causal'),
+      offset: pastKeys?.shape[2] ?? 0,
+      leftWindow,
+      rightWindow,
+      isPrecise: node.dtype('softmax_precision', 'float32') === 'float64',
+    },
+  );
+  const shown = [steps.scores, steps.capped, steps.biased, steps.weights][node.int('qk_matmul_output_mode', 0)];
+  if (!shown) throw new TopiError('model', 'needs a qk_matmul_output_mode from 0 to 3');
+  const [batch, heads, queries, depth] = steps.output.shape;
+  const joined = (): Tensor =>
+    topi.reshape(topi.transpose(steps.output, SWAP_HEADS_AND_POSITIONS), { shape: [batch, queries, heads.mul(depth)] });
+  return [node.input(0).rank === 3 ? joined() : steps.output, k, v, castTo(shown, q.dtype)];
+}
+
+function rotaryEmbedding(node: OnnxNode): Tensor {
+  const [given, positions] = [node.input(0), node.optionalInput(3)];
+  checkRank('its input', given, 3, 4);
+  node.ignore('num_heads');
+  const x = given.rank === 3 ? splitHeads(given, node.int('num_heads')) : given;
+  const rotated = node.int('rotary_embedding_dim', 0);
+  const [cos, sin] = [1, 2].map((position) => {
+    const table = positions ? topi.take(node.input(position), positions) : node.input(position);
+    checkRank('the angles of its positions', table, 3);
+    const wanted = rotated ? dimension(rotated) : x.shape[3];
+    const requirements = equalExtents(table.shape[2].mul(2), wanted, 'needs an angle for each pair that it rotates');
+    const headAxis = given.rank === 3 ? 2 : 1;
+    return stage(table.shape.toSpliced(headAxis, 0, int(1)), (at) => table.at(...at.toSpliced(headAxis, 1)), {
+      requirements,
+    });
+  });
+  const y = topi.rotaryEmbedding(x, cos, sin, { interleaved: node.flag('interleaved') });
+  return given.rank === 3 ? topi.reshape(y, { shape: given.shape }) : y;
+}
+
+export const ATTENTION: Converters = {
+  Attention: attention,
+  RotaryEmbedding: rotaryEmbedding,
+};

@@ -1,0 +1,66 @@
+import type { DType } from '../../../ir/dtype.ts';
+import type { Tensor } from '../../../te/tensor.ts';
+import * as topi from '../../../topi/index.ts';
+import { isOne } from '../../../topi/stage.ts';
+import type { Converters, OnnxNode } from '../node.ts';
+import { convolutionAttrs } from './convolution.ts';
+import { castTo, scalarOf } from './operands.ts';
+
+/** An attribute that names a type, where 0 means none. */
+const optionalType = (node: OnnxNode, name: string): DType | undefined =>
+  node.int(name, 0) ? node.dtype(name) : undefined;
+
+function layoutOf(node: OnnxNode): { axis: number; blockSize: number; dtype?: DType } {
+  return { axis: node.int('axis', 1), blockSize: node.int('block_size', 0), dtype: optionalType(node, 'output_dtype') };
+}
+
+function quantize(node: OnnxNode): Tensor {
+  node.ignore('saturate'); // it concerns only 8-bit floats
+  const scale = castTo(node.input(1), optionalType(node, 'precision') ?? node.input(1).dtype);
+  return topi.quantize(node.input(0), scale, node.optionalInput(2), layoutOf(node));
+}
+
+/** A scale that is a scalar, or that broadcasts to a product's result along the axis that `trailing` others follow. */
+function scaleAt(node: OnnxNode, position: number, trailing = 0): Tensor {
+  const given = node.input(position);
+  if (given.shape.every(isOne)) return castTo(scalarOf(given), 'float32');
+  const scale = castTo(given, 'float32');
+  return scale.rank === 1 ? topi.reshape(scale, { shape: [scale.shape[0], ...Array(trailing).fill(1)] }) : scale;
+}
+
+/** The sums of a product of the inputs 0 and 3, whose scales are `a` and `b`, in the output's scale and type. */
+function requantized(node: OnnxNode, sums: Tensor, a: Tensor, b: Tensor): Tensor {
+  return topi.requantize(sums, topi.divide(topi.multiply(a, b), scaleAt(node, 6)), scalarOf(node.input(7)));
+}
+
+function quantizedMatmul(node: OnnxNode): Tensor {
+  const sums = topi.matmulInteger(node.input(0), node.input(3), node.input(2), node.input(5));
+  return requantized(node, sums, scaleAt(node, 1, 1), scaleAt(node, 4));
+}
+
+function integerConvolution(node: OnnxNode, x: Tensor, w: Tensor, xZero?: Tensor, wZero?: Tensor): Tensor {
+  return topi.convInteger(x, w, xZero, wZero, convolutionAttrs(node, x, w));
+}
+
+function quantizedConvolution(node: OnnxNode): Tensor {
+  const sums = integerConvolution(node, node.input(0), node.input(3), node.input(2), node.input(5));
+  const bias = node.optionalInput(8);
+  return requantized(
+    node,
+    bias ? topi.biasAdd(sums, bias) : sums,
+    scalarOf(scaleAt(node, 1)),
+    scaleAt(node, 4, sums.rank - 2),
+  );
+}
+
+export const QUANTIZATION: Converters = {
+  ConvInteger: (node) =>
+    integerConvolution(node, node.input(0), node.input(1), node.optionalInput(2), node.optionalInput(3)),
+  DequantizeLinear: (node) => topi.dequantize(node.input(0), node.input(1), node.optionalInput(2), layoutOf(node)),
+  DynamicQuantizeLinear: (node) => topi.dynamicQuantize(node.input(0)),
+  MatMulInteger: (node) =>
+    topi.matmulInteger(node.input(0), node.input(1), node.optionalInput(2), node.optionalInput(3)),
+  QLinearConv: quantizedConvolution,
+  QLinearMatMul: quantizedMatmul,
+  QuantizeLinear: quantize,
+};

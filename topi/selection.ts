@@ -1,0 +1,140 @@
+import { bitcast, constantOf, ifThenElse, int, isConstant, select } from '../ir/construct.ts';
+import { bytesOf, type DType, isFloat, isUnsigned } from '../ir/dtype.ts';
+import type { Expr } from '../ir/expr.ts';
+import { dimension } from '../ir/shape.ts';
+import { computeStage } from '../te/compute.ts';
+import { commReducer, highest, lowest, max, reduceAxis } from '../te/reduce.ts';
+import { scanStage } from '../te/scan.ts';
+import type { Tensor } from '../te/tensor.ts';
+import { widen } from './stage.ts';
+
+// Finds the k best elements of each row in O(n log k), with nothing but reductions and scans.
+
+/** An integer that orders elements, and the element's position, which breaks ties. */
+type Entry = readonly [key: Expr, position: Expr];
+
+/** Rows of entries. */
+interface Entries {
+  readonly rows: Expr;
+  readonly count: Expr;
+  readonly dtype: DType;
+  readonly at: (row: Expr, i: Expr) => Entry;
+}
+
+/** Up to this many, taking the best that is left again and again does less work than merging. */
+const FEW = 8;
+/** Shorter rows are not worth two searches. */
+const LEAST_TO_PRUNE = 256;
+/** The length that a row is taken to have when only the run knows it. */
+const LIKELY_LENGTH = 2 ** 16;
+const TRUSTED = { trust: 'all' } as const;
+
+/** A signed integer that is ordered as `x` is, with NaN greatest and both zeros equal. */
+export function orderKey(x: Expr): Expr {
+  const dtype = bytesOf(x.dtype) === 8 ? 'int64' : 'int32';
+  if (isUnsigned(x.dtype) && bytesOf(x.dtype) >= 4) return bitcast(x, dtype).xor(lowest(dtype));
+  if (!isFloat(x.dtype)) return x.cast(dtype);
+  const value = widen(x);
+  const bits = bitcast(value, dtype);
+  const magnitude = bits.and(highest(dtype));
+  return select(value.ne(value), highest(dtype), select(bits.lt(0), magnitude.neg(), magnitude));
+}
+
+const beats = ([a, i]: Entry, [b, j]: Entry): Expr => a.gt(b).or(a.eq(b).and(i.lt(j)));
+const either = (condition: Expr, a: Entry, b: Entry): Entry => [
+  select(condition, a[0], b[0]),
+  select(condition, a[1], b[1]),
+];
+/** Loses to every element. */
+const filler = (dtype: DType): Entry => [lowest(dtype), highest('int32')];
+
+const best = commReducer(
+  ([a, i], [b, j]) => either(beats([a, i], [b, j]), [a, i], [b, j]),
+  (dtype) => filler(dtype),
+);
+
+/** Step `rank` takes the best entry among those that the one before it beats. */
+function byRepeatedChoice({ rows, count, dtype, at }: Entries, k: Expr): Entries['at'] {
+  const i = reduceAxis(count, 'i');
+  const [keys, positions] = scanStage(
+    [rows, k],
+    ([key, position], row, rank) => {
+      const before = rank.sub(1);
+      const last: Entry = [
+        ifThenElse(rank.gt(0), key.at(row, before), highest(dtype)),
+        ifThenElse(rank.gt(0), position.at(row, before), -1),
+      ];
+      return best(either(beats(last, at(row, i)), at(row, i), filler(dtype)), i);
+    },
+    { ...TRUSTED, axis: 1, dtype: [dtype, 'int32'] },
+  );
+  return (row, rank) => [keys.at(row, rank), positions.at(row, rank)];
+}
+
+/** A merge sort with a scan for each level, whose runs are cut off at `k` entries. */
+function byMerging({ rows, count, dtype, at }: Entries, k: Expr): Entries['at'] {
+  let read = (row: Expr, run: Expr, _rank: Expr): Entry => at(row, run);
+  let [runs, width] = [count, int(1)];
+  // Where the count is a symbol, there are levels for the longest row that a tensor can have.
+  for (let span = 2; !isConstant(runs, 1) && span <= 2 ** 31; span *= 2) {
+    const [source, sourceRuns, sourceWidth] = [read, runs, width];
+    runs = span < 2 ** 31 ? dimension(count.sub(1).floorDiv(span).add(1)) : int(1);
+    width = dimension(span < 2 ** 31 ? k.min(span) : k);
+    const head = (row: Expr, run: Expr, rank: Expr): Entry => {
+      const inside = source(row, run.min(sourceRuns.sub(1)), rank.min(sourceWidth.sub(1)));
+      return either(run.lt(sourceRuns).and(rank.lt(sourceWidth)), inside, filler(dtype));
+    };
+    const [keys, positions] = scanStage(
+      [rows, runs, width],
+      ([, , takenLeft], row, run, rank) => {
+        const taken = ifThenElse(rank.gt(0), takenLeft.at(row, run, rank.sub(1)), 0);
+        const [left, right] = [head(row, run.mul(2), taken), head(row, run.mul(2).add(1), rank.sub(taken))];
+        const isLeft = beats(left, right);
+        return [...either(isLeft, left, right), taken.add(isLeft.cast('int32'))];
+      },
+      { ...TRUSTED, axis: 2, dtype: [dtype, 'int32', 'int32'] },
+    );
+    read = (row, run, rank) => [keys.at(row, run, rank), positions.at(row, run, rank)];
+  }
+  return (row, rank) => read(row, int(0), rank);
+}
+
+const ranked = (entries: Entries, k: Expr): Entries['at'] =>
+  ((constantOf(k) ?? Infinity) <= FEW ? byRepeatedChoice : byMerging)(entries, k);
+
+/**
+ * For `keys` of shape (rows, n) that `orderKey` gave: where each row's greatest, second greatest, … is, up to `k`.
+ * The `k` best elements lie in the `k` blocks with the best maxima, so one pass over a long row discards most of it.
+ */
+export function bestPositions(keys: Tensor, k: Expr): (row: Expr, rank: Expr) => Expr {
+  const { dtype } = keys;
+  const [rows, n] = keys.shape;
+  const length = constantOf(n) ?? LIKELY_LENGTH;
+  const size = 2 ** Math.round(Math.log2(length / (constantOf(k) || length)) / 2);
+  if (length < LEAST_TO_PRUNE || size < 4) {
+    const at = ranked({ rows, count: n, dtype, at: (row, i) => [keys.at(row, i), i] }, k);
+    return (row, rank) => at(row, rank)[1];
+  }
+  const keyAt = (row: Expr, i: Expr): Expr => ifThenElse(i.lt(n), keys.at(row, i), lowest(dtype));
+  const [blocks, inner] = [dimension(n.ceilDiv(size).max(k)), reduceAxis(size, 'i')];
+  const maxima = computeStage(
+    [rows, blocks],
+    (row, block) => max(keyAt(row, block.mul(size).add(inner)), inner),
+    TRUSTED,
+  );
+  const block = ranked({ rows, count: blocks, dtype, at: (row, i) => [maxima.at(row, i), i] }, k);
+  const [candidates, origins] = computeStage(
+    [rows, k, size],
+    (row, rank, i) => {
+      const position = block(row, rank)[1].mul(size).add(i);
+      return [keyAt(row, position), position];
+    },
+    TRUSTED,
+  );
+  const candidate = (row: Expr, i: Expr): Entry => {
+    const place = [row, i.floorDiv(size), i.floorMod(size)];
+    return [candidates.at(...place), origins.at(...place)];
+  };
+  const at = ranked({ rows, count: dimension(k.mul(size)), dtype, at: candidate }, k);
+  return (row, rank) => at(row, rank)[1];
+}
