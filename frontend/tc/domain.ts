@@ -1,5 +1,5 @@
 import { int, isConstant } from '../../ir/construct.ts';
-import { quote } from '../../ir/errors.ts';
+import { quote, TopiError } from '../../ir/errors.ts';
 import { Axis, type Expr, Size, type Var } from '../../ir/expr.ts';
 import { type Requirement, requirement } from '../../ir/requirement.ts';
 import { dimension } from '../../ir/shape.ts';
@@ -8,6 +8,7 @@ import { onWarning, warn } from '../../ir/warnings.ts';
 import { reduceAxis } from '../../te/reduce.ts';
 import { type Read, sizeOf, Translator } from './expression.ts';
 import { CONSTANTS } from './functions.ts';
+import { MAX_INDICES, MAX_SIZE_FORMULA } from './limits.ts';
 import { inferRound } from './ranges.ts';
 import { misspelt, type Scope } from './scope.ts';
 import { checkRank, declarationOf, openSymbol } from './shapes.ts';
@@ -67,7 +68,8 @@ function survey(scope: Scope, { targets: [target], value, clauses }: Statement):
   const indices = new Map<string, Index>();
   const indexFor = ({ name, at }: Name): Index => {
     if (!indices.has(name)) indices.set(name, { name, at, standIn: new Axis(name, new Size(`${name}.extent`)) });
-    return indices.get(name) as Index;
+    if (indices.size <= MAX_INDICES) return indices.get(name) as Index;
+    throw source.error('limit', at, `the statement is past the limit of ${MAX_INDICES} indices; reduce in steps`);
   };
   const written = left.map(indexFor);
   const reads: Read[] = [];
@@ -94,10 +96,9 @@ function checkOwnReads({ program: { source } }: Scope, target: Name, { reads, wr
 }
 
 /** The extents that the target already has, from an earlier statement or from its declaration. */
-function extentsOfTarget(scope: Scope, { name }: Name, rank: number): readonly (Expr | undefined)[] {
+function extentsOfTarget(scope: Scope, { name }: Name): readonly (Expr | undefined)[] {
   const earlier = scope.tensors.get(name)?.shape;
   const declared = declarationOf(scope, name)?.sizes;
-  checkRank(name, (earlier ?? declared)?.length ?? rank, rank);
   return earlier ?? declared?.map((size) => (openSymbol(scope, size) ? undefined : sizeOf(scope, size))) ?? [];
 }
 
@@ -109,63 +110,103 @@ function noRange(scope: Scope, target: Name, { name, at }: Index, position: numb
   throw scope.program.source.error('definition', at, `${problem}; add "where ${name} in 0:…"${other}`);
 }
 
+function checkNothingReduced(scope: Scope, [stray]: readonly Index[]): void {
+  if (!stray) return;
+  const problem = `the index ${quote(stray.name)} is only on the right of a plain =${misspelt(scope, stray.name)}`;
+  throw scope.program.source.error('definition', stray.at, `${problem}; reduce over it with +=!, *=!, min=! or max=!`);
+}
+
+/** The indices whose ranges are known so far. */
+class Ranges {
+  readonly axes = new Map<Index, Axis>();
+  /** For each stand-in, the value of its index. */
+  readonly values = new Map<Var, Expr>();
+  private readonly written: readonly Index[];
+
+  constructor(written: readonly Index[]) {
+    this.written = written;
+  }
+
+  settle(index: Index, length: Expr, start: Expr = int(0)): void {
+    const extent = dimension(length);
+    if (String(extent).length > MAX_SIZE_FORMULA) {
+      const problem = `the range of ${quote(index.name)} needs a formula past the limit of ${MAX_SIZE_FORMULA} characters`;
+      throw new TopiError('limit', `${problem}; state it with "where", or fix the sizes with --dim`);
+    }
+    const axis = this.written.includes(index) ? new Axis(index.name, extent) : reduceAxis(extent, index.name);
+    this.axes.set(index, axis);
+    this.values.set(index.standIn, axis.add(start));
+  }
+}
+
+/** Settles the ranges that `where` states, and then those that the target has. */
+function settleStated(scope: Scope, statement: Statement, { indices, written, lets }: Survey, ranges: Ranges): void {
+  const [target] = statement.targets;
+  for (const { kind, name, args } of statement.clauses) {
+    if (kind !== 'range') continue;
+    const index = indices.get(name) as Index;
+    const [lo, hi] = args.map((bound) => simplify(sizeOf(scope, bound, lets)));
+    if (written.includes(index) && !isConstant(lo, 0)) {
+      const problem = `the indices of ${quote(target.name)} start at 0`;
+      const advice = `start the range at 0, and add ${lo} to ${name} on the right`;
+      throw scope.program.source.error('definition', args[0].at, `${problem}; ${advice}`);
+    }
+    ranges.settle(index, hi.sub(lo).max(0), lo);
+  }
+  for (const [axis, extent] of extentsOfTarget(scope, target).entries()) {
+    if (extent && !ranges.axes.has(written[axis])) ranges.settle(written[axis], extent);
+  }
+}
+
+/** Settles the other ranges from the reads, in rounds, and gives what that requires of run-time sizes. */
+function settleInferred(
+  scope: Scope,
+  target: Name,
+  { indices, written, reads }: Survey,
+  ranges: Ranges,
+): Requirement[] {
+  const subscripts = reads.flatMap(({ variable, indices, guarded }) =>
+    indices.map((index, axis) => ({ index, extent: variable.shape[axis], guarded })),
+  );
+  const readsNothing = subscripts.some(({ extent }) => isConstant(extent, 0));
+  const requirements: Requirement[] = [];
+  while (ranges.axes.size < indices.size) {
+    const open = [...indices.values()].filter((index) => !ranges.axes.has(index));
+    const unknowns = open.map(({ standIn }) => standIn);
+    const inferred = inferRound(subscripts, ranges.values, unknowns);
+    if (inferred.size === 0) noRange(scope, target, open[0], written.indexOf(open[0]));
+    for (const index of open) {
+      const range = inferred.get(index.standIn);
+      if (!range) continue;
+      ranges.settle(index, range.extent);
+      const message = [`the stride of ${index.name} is 0, which leaves its range without an end`];
+      requirements.push(...range.strides.flatMap((stride) => requirement(stride.gt(0), message)));
+      if (isConstant(range.extent, 0) && !readsNothing) {
+        warn(`no value of ${quote(index.name)} keeps its reads in bounds, so its range is empty`);
+      }
+    }
+  }
+  return requirements;
+}
+
 /** Finds the indices of an assignment and their ranges. */
 export function domainOf(scope: Scope, statement: Statement): Domain {
-  const { source } = scope.program;
   const [target] = statement.targets;
+  const rank = scope.tensors.get(target.name)?.shape.length ?? declarationOf(scope, target.name)?.sizes.length;
+  if (rank !== undefined) checkRank(target.name, rank, target.args?.length ?? 0);
   // The statement is read again once the ranges are known, and gives its warnings then.
   const ignore = (): void => {};
   const found = onWarning(ignore, () => survey(scope, statement));
   const { written, lets, draft } = found;
   const all = [...found.indices.values()];
-  const given = extentsOfTarget(scope, target, written.length);
-  checkOwnReads(scope, target, found);
   const reduced = all.filter((index) => !written.includes(index));
-  if (reduced.length > 0 && !statement.combiner) {
-    const { name, at } = reduced[0];
-    const problem = `the index ${quote(name)} is only on the right of a plain =${misspelt(scope, name)}`;
-    throw source.error('definition', at, `${problem}; reduce over it with +=!, *=!, min=! or max=!`);
-  }
+  checkOwnReads(scope, target, found);
+  if (!statement.combiner) checkNothingReduced(scope, reduced);
 
-  const axes = new Map<Index, Axis>();
-  const known = new Map<Var, Expr>();
-  const settle = (index: Index, extent: Expr, start: Expr = int(0)): void => {
-    const axis = written.includes(index) ? new Axis(index.name, dimension(extent)) : reduceAxis(extent, index.name);
-    axes.set(index, axis);
-    known.set(index.standIn, axis.add(start));
-  };
-  for (const { kind, name, args } of statement.clauses) {
-    if (kind !== 'range') continue;
-    const index = found.indices.get(name) as Index;
-    const [lo, hi] = args.map((bound) => simplify(sizeOf(scope, bound, lets)));
-    if (written.includes(index) && !isConstant(lo, 0)) {
-      const advice = `start the range at 0, and add ${lo} to ${name} on the right`;
-      throw source.error('definition', args[0].at, `the indices of ${quote(target.name)} start at 0; ${advice}`);
-    }
-    settle(index, hi.sub(lo).max(0), lo);
-  }
-  for (const [axis, index] of written.entries()) if (given[axis] && !axes.has(index)) settle(index, given[axis]);
-
-  const subscripts = found.reads.flatMap(({ variable, indices, guarded }) =>
-    indices.map((index, axis) => ({ index, extent: variable.shape[axis], guarded })),
-  );
-  const requirements: Requirement[] = [];
-  while (axes.size < all.length) {
-    const open = all.filter((index) => !axes.has(index));
-    const unknowns = open.map(({ standIn }) => standIn);
-    const ranges = inferRound(subscripts, known, unknowns);
-    if (ranges.size === 0) noRange(scope, target, open[0], written.indexOf(open[0]));
-    for (const index of open) {
-      const range = ranges.get(index.standIn);
-      if (!range) continue;
-      settle(index, range.extent);
-      const message = [`the stride of ${index.name} is 0, which leaves its range without an end`];
-      requirements.push(...range.strides.flatMap((stride) => requirement(stride.gt(0), message)));
-      const isEmpty = isConstant(range.extent, 0) && !subscripts.some(({ extent }) => isConstant(extent, 0));
-      if (isEmpty) warn(`no value of ${quote(index.name)} keeps its reads in bounds, so its range is empty`);
-    }
-  }
-  const axisOf = (index: Index): Axis => axes.get(index) as Axis;
-  const indices = new Map(all.map(({ name, standIn }) => [name, known.get(standIn) as Expr]));
+  const ranges = new Ranges(written);
+  settleStated(scope, statement, found, ranges);
+  const requirements = settleInferred(scope, target, found, ranges);
+  const axisOf = (index: Index): Axis => ranges.axes.get(index) as Axis;
+  const indices = new Map(all.map(({ name, standIn }) => [name, ranges.values.get(standIn) as Expr]));
   return { axes: written.map(axisOf), reduced: reduced.map(axisOf), indices, lets, draft, requirements };
 }

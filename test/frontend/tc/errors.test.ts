@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { evaluate, type Graph, TopiError, tensorOf } from '../../../index.ts';
 import { onWarning } from '../../../ir/warnings.ts';
 import { graphOf, refusalOf, run } from '../../support/comprehensions.ts';
+import { fuzz } from '../../support/fuzz.ts';
 import { randomTensor } from '../../support/tensors.ts';
 
 const CALLEE = 'def g(float(L) A) -> (P, Q) { P(l) = A(l)  Q +=! A(l) }';
@@ -105,6 +106,8 @@ describe('limits', () => {
     ['where names that double', over(lets(40, (name) => `${name} + ${name}`))],
     ['calls', calls(1000, 1)],
     ['calls that double', calls(40, 2)],
+    ['indices', over(`Y +=! ${range(33).map((i) => `X(i${i})`).join(' * ')}`)],
+    ['a size that doubles', over(`T0(i) = X(i) ${range(40).map((i) => `T${i + 1}(i) = T${i}(2*i) + T${i}(i + 3)`).join(' ')}`)],
     ['text', ' '.repeat(1_000_001)],
   ])('too much of %s is refused', (_, text) => {
     const { code, message } = refusalOf(() => graphOf(text));
@@ -121,8 +124,12 @@ describe('limits', () => {
 });
 
 describe('any text gives a graph or an error with a place', () => {
-  const numRuns = Number(process.env.FUZZ_RUNS ?? 500);
-  const seed = Number(process.env.FUZZ_SEED ?? 1);
+  /** Fuzzes `texts`, and gives the share of them that was accepted. */
+  function shareAccepted(texts) {
+    const results = [];
+    fuzz(fc.property(texts, (text) => void results.push(accepts(text))), 500);
+    return results.filter(Boolean).length / results.length;
+  }
 
   /** Whether `text` was accepted. What is accepted must also run, or fail the run with a user's error. */
   function accepts(text) {
@@ -151,10 +158,7 @@ describe('any text gives a graph or an error with a place', () => {
 
   test('random characters', () => {
     const text = fc.string({ unit: fc.oneof(fc.constantFrom('def f(', '\n', '\r'), fc.string({ unit: 'binary' })) });
-    fc.assert(
-      fc.property(text, (given) => !accepts(given)),
-      { seed, numRuns },
-    );
+    expect(shareAccepted(text)).toBe(0);
   });
 
   test('a program with a few tokens changed', () => {
@@ -163,11 +167,7 @@ describe('any text gives a graph or an error with a place', () => {
     const tokens = over(body).match(/\w+|\+=!|->|[^\w]/g);
     const edit = fc.tuple(fc.nat(tokens.length), fc.nat(1), fc.constantFrom('', ...tokens));
     const edited = (edits) => edits.reduce((all, [at, cut, token]) => all.toSpliced(at, cut, token), tokens).join('');
-    const results = fc
-      .sample(fc.array(edit, { minLength: 1, maxLength: 3 }), { seed, numRuns })
-      .map(edited)
-      .map(accepts);
-    expect(new Set(results)).toEqual(new Set([true, false]));
+    expect(shareAccepted(fc.array(edit, { minLength: 1, maxLength: 3 }).map(edited))).toBeGreaterThan(0.02);
   });
 
   test('random statements', () => {
@@ -203,7 +203,6 @@ describe('any text gives a graph or an error with a place', () => {
       'Y)',
     );
     const program = joined(signature, '{', statement, fc.oneof(fc.constant(''), statement), '}');
-    const accepted = fc.sample(program, { seed, numRuns }).filter(accepts);
-    expect(accepted.length).toBeGreaterThan(numRuns / 10);
+    expect(shareAccepted(program)).toBeGreaterThan(0.1);
   });
 });

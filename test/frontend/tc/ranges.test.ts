@@ -3,6 +3,7 @@ import { canFault } from '../../../ir/traverse.ts';
 import { onWarning } from '../../../ir/warnings.ts';
 import { exprsIn, stagesOf } from '../../../te/definition.ts';
 import { graphOf, run } from '../../support/comprehensions.ts';
+import { fuzz } from '../../support/fuzz.ts';
 
 const X = [10, 11, 12, 13, 14];
 const over = (body, more = '') => `def f(float(N) X${more}) -> (Y) { ${body} }`;
@@ -59,7 +60,7 @@ test('an index gets the largest range that a search finds', () => {
     expect(Y).toEqual(upTo(extent).map((i) => positions(i).reduce((a, b) => a + b, 0)));
   };
   const subscripts = fc.array(subscript, { minLength: 1, maxLength: 3 });
-  fc.assert(fc.property(subscripts, fc.integer({ min: 1, max: 16 }), fc.boolean(), check), { seed: 1, numRuns: 200 });
+  fuzz(fc.property(subscripts, fc.integer({ min: 1, max: 16 }), fc.boolean(), check), 200);
 });
 
 test('two sizes limit an index to the smaller', () => {
