@@ -46,7 +46,7 @@ interface Survey {
 function checkNewNames({ program: { source }, scalars, tensors }: Scope, names: readonly Name[], role: string): void {
   const seen = new Set<string>();
   for (const { name, at } of names) {
-    const isTaken = scalars.has(name) || tensors.has(name) || CONSTANTS.has(name) || seen.has(name);
+    const isTaken = scalars.has(name) || tensors.get(name)?.shape.length === 0 || CONSTANTS.has(name) || seen.has(name);
     if (isTaken)
       throw source.error('definition', at, `${quote(name)} is already in use; give this ${role} another name`);
     seen.add(name);

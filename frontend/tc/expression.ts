@@ -88,7 +88,7 @@ export class Translator {
     }
     const scalar = this.scope.scalars.get(name);
     if (scalar) return scalar;
-    if (this.scope.tensors.has(name)) return this.read(reference, [], guarded);
+    if (this.scope.tensors.get(name)?.shape.length === 0) return this.read(reference, [], guarded);
     return CONSTANTS.get(name) ?? this.surroundings.index(reference);
   }
 

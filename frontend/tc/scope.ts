@@ -37,6 +37,7 @@ export function didYouMean(name: string, candidates: Iterable<string>): string {
 
 /** Any unknown name is taken for an index, so a message about one offers the value that it may have been meant for. */
 export function misspelt({ scalars, tensors }: Scope, name: string): string {
+  if (tensors.has(name)) return ' (the tensor of that name needs its subscripts)';
   return didYouMean(name, [...scalars.keys(), ...tensors.keys()]);
 }
 

@@ -33,6 +33,7 @@ test.each([
     ['Y(i) = ‸byte(X(i)) + 300', 'cannot use 300 as uint8'],
     ['Y(i) = X(‸i * 0.5)', 'must be an integer'],
     ['Y(i) = ‸W(i)', 'needs 2 subscripts'],
+    ['Y +=! ‸X', 'needs its subscripts'],
     ['Y = ‸X.1', 'has 1 dimension'],
     ['Y(i) = ‸pow(X(i))', 'takes 2 arguments'],
     ['Y(i) = ‸sqr(X(i))', 'did you mean "sqrt"'],
@@ -106,8 +107,22 @@ describe('limits', () => {
     ['where names that double', over(lets(40, (name) => `${name} + ${name}`))],
     ['calls', calls(1000, 1)],
     ['calls that double', calls(40, 2)],
-    ['indices', over(`Y +=! ${range(33).map((i) => `X(i${i})`).join(' * ')}`)],
-    ['a size that doubles', over(`T0(i) = X(i) ${range(40).map((i) => `T${i + 1}(i) = T${i}(2*i) + T${i}(i + 3)`).join(' ')}`)],
+    [
+      'indices',
+      over(
+        `Y +=! ${range(33)
+          .map((i) => `X(i${i})`)
+          .join(' * ')}`,
+      ),
+    ],
+    [
+      'a size that doubles',
+      over(
+        `T0(i) = X(i) ${range(40)
+          .map((i) => `T${i + 1}(i) = T${i}(2*i) + T${i}(i + 3)`)
+          .join(' ')}`,
+      ),
+    ],
     ['text', ' '.repeat(1_000_001)],
   ])('too much of %s is refused', (_, text) => {
     const { code, message } = refusalOf(() => graphOf(text));
@@ -127,7 +142,10 @@ describe('any text gives a graph or an error with a place', () => {
   /** Fuzzes `texts`, and gives the share of them that was accepted. */
   function shareAccepted(texts) {
     const results = [];
-    fuzz(fc.property(texts, (text) => void results.push(accepts(text))), 500);
+    fuzz(
+      fc.property(texts, (text) => void results.push(accepts(text))),
+      500,
+    );
     return results.filter(Boolean).length / results.length;
   }
 

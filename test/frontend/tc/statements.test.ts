@@ -28,6 +28,7 @@ test.each([
   ['Y +=! X(m,n) > 0', 4],
   ['S +=! X(m,n)  Y(m) = X(m,0) * S + S() + X.1', [13, 28]],
   ['N(m) = X(m,0)  Y(m) = N(m) * N', [3, 12]],
+  ['m(m) = X(m,0)  Y(m) = m(m) + m', [1, 5]],
   ['exp(m) = X(m,0); Y(m) = exp(m);', [1, 4]],
   ['__proto__(constructor) = X(constructor,0)  Y(é) = __proto__(é)', [1, 4]],
 ])('%s', (body, Y) => {
