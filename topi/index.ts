@@ -10,6 +10,7 @@ export * from './cumulative.ts';
 export * from './einsum.ts';
 export * from './elementwise.ts';
 export * from './gather.ts';
+export * from './grid.ts';
 export * from './logical.ts';
 export * from './maths.ts';
 export * from './normalization.ts';

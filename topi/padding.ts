@@ -30,7 +30,7 @@ export function padded(x: Tensor, before: readonly Expr[], after: readonly Expr[
 }
 
 /** For each mode that copies elements, the position that one outside an axis of extent `n` is copied from. */
-const COPIED_FROM: Readonly<Record<string, (position: Expr, n: Expr) => Expr>> = {
+export const COPIED_FROM: Readonly<Record<string, (position: Expr, n: Expr) => Expr>> = {
   edge: (position, n) => position.max(0).min(n.sub(1)),
   wrap: (position, n) => position.floorMod(n),
   reflect: (position, n) => {

@@ -74,11 +74,7 @@ export function coordinateOf(index: Expr, stretch: Stretch): Expr {
     case 'half_pixel':
       return centre.sub(0.5);
     case 'half_pixel_symmetric':
-      return centre.sub(0.5).add(
-        real(from)
-          .mul(0.5)
-          .mul(real(1).sub(real(to).div(length))),
-      );
+      return i.add(0.5).sub(real(to).mul(0.5)).mul(bottom).div(top).add(last.mul(0.5));
     case 'pytorch_half_pixel':
       return select(to.gt(1), centre.sub(0.5), 0);
     case 'align_corners':

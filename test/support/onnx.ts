@@ -44,7 +44,13 @@ export const attributes = (attrs) => Object.entries(attrs).map(([name, value]) =
 /** A node. `type` may begin with a domain, as in `my.domain.Op`. */
 export function node(type, input, output, attrs = {}) {
   const parts = type.split('.');
-  return { opType: parts.pop(), domain: parts.join('.'), input, output: [output].flat(), attribute: attributes(attrs) };
+  return {
+    opType: parts.pop(),
+    domain: parts.join('.') || undefined,
+    input,
+    output: [output].flat(),
+    attribute: attributes(attrs),
+  };
 }
 
 function declared(name, given) {
