@@ -61,7 +61,7 @@ function dependence(root: Tensor): number {
 }
 
 /** Whether the values of `tensor` are the same in every run. */
-export const isFixed = (tensor: Tensor): boolean => dependence(tensor) === CONSTANTS;
+const isFixed = (tensor: Tensor): boolean => dependence(tensor) === CONSTANTS;
 
 /** The elements of a tensor that depends on constants alone, unless they would take too long to compute. */
 function constantElements(tensor: Tensor): ArrayLike<Scalar> | undefined {
@@ -141,19 +141,35 @@ function needsInputs(tensor: Tensor): TopiError {
   );
 }
 
-/** The elements of `tensor` in row-major order, in terms of numbers and sizes. Throws if they need a run. */
-export function symbolicElements(tensor: Tensor): Expr[] {
+/** The elements of a tensor in row-major order, in terms of numbers and sizes. */
+export interface Folded {
+  readonly elements: Expr[];
+  /** What the sizes must satisfy for the lookups behind them to be in range. */
+  readonly conditions: readonly Expr[];
+}
+
+/** Computes `tensor` at build time. Throws if that needs a run. */
+export function folded(tensor: Tensor): Folded {
   if (dependence(tensor) === INPUTS) throw needsInputs(tensor);
-  const list = pointsOf(tensor.shape, MAX_LIST)?.map((point) => elementAt(tensor, point, 0));
+  const conditions: Expr[] = [];
+  const unguarded = rewriter({
+    before: (expr) => (expr.touchesMemory ? undefined : expr),
+    after: (expr, operands) => {
+      if (expr.kind !== 'select' || expr.b.kind !== 'fault' || operands[0].touchesMemory)
+        return foldOperation(expr, operands);
+      conditions.push(operands[0]);
+      return operands[1];
+    },
+  });
+  const list = pointsOf(tensor.shape, MAX_LIST)?.map((point) => unguarded(elementAt(tensor, point, 0)));
   if (list?.some(canFault)) throw new TopiError('bounds', 'is computed with an index that is out of range');
-  if (list?.every((element) => !element.touchesMemory)) return list;
+  if (list?.every((element) => !element.touchesMemory)) return { elements: list, conditions };
   if (isFixed(tensor)) throw new TopiError('limit', 'is too large to compute while the model is read');
   throw needsSizes(stagesOf([tensor]).flatMap(sizesOf));
 }
 
-/** The elements of `tensor` in row-major order. Throws if they need a run or depend on a size. */
-export function knownNumbers(tensor: Tensor): number[] {
-  const list = symbolicElements(tensor);
+/** The values of folded elements. Throws if one depends on a size. */
+export function numbersIn(list: readonly Expr[]): number[] {
   const open = list.filter(({ kind }) => kind !== 'const');
   if (open.length > 0) throw needsSizes(sizesIn(open));
   return list.map((element) => constantOf(element) as number);

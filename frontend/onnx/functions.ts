@@ -11,14 +11,18 @@ export function functionFinder(functions: readonly FunctionProto[]): (node: Node
   return (node) => byKey.get(keyOf(domainOf(node), node.opType, node.overload));
 }
 
+/** A changed view of a message. Spreading it would lose its unset fields, whose defaults are on its prototype. */
+const changed = <T extends object>(message: T, changes: Partial<T>): T =>
+  Object.assign(Object.create(message), changes);
+
 function withAttributes(nodes: readonly NodeProto[], given: readonly AttributeProto[]): NodeProto[] {
   const resolve = (attribute: AttributeProto): AttributeProto[] => {
     const { name, refAttrName, g } = attribute;
-    if (g) return [{ ...attribute, g: { ...g, node: withAttributes(g.node, given) } }];
+    if (g) return [changed(attribute, { g: changed(g, { node: withAttributes(g.node, given) }) })];
     const value = refAttrName ? given.find((each) => each.name === refAttrName) : attribute;
-    return value ? [{ ...value, name }] : [];
+    return value ? [changed(value, { name })] : [];
   };
-  return nodes.map((node) => ({ ...node, attribute: node.attribute.flatMap(resolve) }));
+  return nodes.map((node) => changed(node, { attribute: node.attribute.flatMap(resolve) }));
 }
 
 /** The nodes of `callee`, with the attributes of `call` or else the defaults wherever they refer to one. */

@@ -1,20 +1,24 @@
-import type { FunctionProto, NodeProto, OperatorSetIdProto } from 'onnx-buf';
+import type { FunctionProto, GraphProto, NodeProto, OperatorSetIdProto } from 'onnx-buf';
 import { inContext, quote, TopiError } from '../../ir/errors.ts';
+import type { Requirement } from '../../ir/requirement.ts';
 import { warn } from '../../ir/warnings.ts';
 import { originScope } from '../../te/scope.ts';
 import type { Tensor } from '../../te/tensor.ts';
+import { stage } from '../../topi/stage.ts';
 import { findConverter } from './converters/index.ts';
 import type { Model } from './decode.ts';
 import { settled } from './fold.ts';
 import { bodyFor, domainOf, functionFinder } from './functions.ts';
 import { type Converter, OnnxNode } from './node.ts';
-import { FAILED, namesOf, nodesFor, Scope, type Value } from './scope.ts';
+import { FAILED, namesOf, namesRead, nodesFor, Scope, subgraphsOf, type Value } from './scope.ts';
 import type { ReadBeside } from './tensors.ts';
 
 /** The newest opset that the converters were checked against. */
 export const NEWEST_OPSET = 28;
 const MAX_NODES = 100_000;
 const MAX_NESTING = 64;
+
+type Operands = readonly (Tensor | undefined)[];
 
 /** Where a list of nodes stands. */
 interface Frame {
@@ -32,7 +36,12 @@ function opsetIn(imports: readonly OperatorSetIdProto[], fallback: number): numb
 }
 
 const nameOf = (node: NodeProto, { prefix }: Frame): string => prefix + (node.name || node.output.find(Boolean));
+const areImported = (inputs: readonly Value[]): inputs is Operands => !inputs.includes(FAILED);
 const isBranch = (node: NodeProto): boolean => node.opType === 'If' && domainOf(node) === '';
+
+function requiring(x: Tensor, requirements: readonly Requirement[]): Tensor {
+  return requirements.length === 0 ? x : stage(x.shape, (indices) => x.at(...indices), { requirements });
+}
 
 /** Walks a model's nodes, into functions and branches, and turns them into tensors. */
 export class Importer {
@@ -72,7 +81,7 @@ export class Importer {
 
   private walk(nodes: readonly NodeProto[], wanted: readonly string[], frame: Frame): void {
     const needed = nodesFor(nodes, wanted);
-    const used = new Set([...wanted, ...needed.flatMap(({ input }) => input)]);
+    const used = new Set([...wanted, ...needed.flatMap(namesRead)]);
     this.visited += needed.length;
     if (this.visited > MAX_NODES) throw new TopiError('limit', 'the model is past the limit of 100,000 nodes');
     if (frame.depth > MAX_NESTING)
@@ -108,31 +117,38 @@ export class Importer {
     const converter = findConverter(domainOf(node), node.opType);
     const callee = converter ? undefined : this.findFunction(node);
     if (callee) return this.call(node, callee, inputs, frame);
-    if (!converter && !isBranch(node)) {
-      const name = [domainOf(node), node.opType].filter(Boolean).join('.');
-      this.unsupported.set(name, (this.unsupported.get(name) ?? 0) + 1);
-    } else if (inputs.every((input) => input !== FAILED)) {
-      const view = new OnnxNode(node, inputs, frame.opset, this.readBeside);
-      return converter ? this.convert(node, view, converter, frame) : this.branch(view, frame);
-    }
+    if (isBranch(node)) return this.branch(node, inputs, frame);
+    if (converter) return areImported(inputs) ? this.convert(node, inputs, converter, frame) : FAILED;
+    const name = [domainOf(node), node.opType].filter(Boolean).join('.');
+    this.unsupported.set(name, (this.unsupported.get(name) ?? 0) + 1);
     return FAILED;
   }
 
-  private convert(node: NodeProto, view: OnnxNode, converter: Converter, frame: Frame): Value[] {
-    const results = originScope({ node: nameOf(node, frame), operator: node.opType }, () => converter(view));
+  private convert(node: NodeProto, inputs: Operands, converter: Converter, frame: Frame): Value[] {
+    const view = new OnnxNode(node, inputs, frame.opset, this.readBeside);
     if (frame.opset < 6) view.ignore('consumed_inputs'); // a hint about reusing memory
-    view.checkAllRead();
-    return [results].flat().map((result) => result && settled(result));
+    return originScope({ node: nameOf(node, frame), operator: node.opType }, () => {
+      const results = [converter(view)].flat();
+      view.checkAllRead();
+      return results.map((result) => result && requiring(settled(result), view.requirements));
+    });
   }
 
-  private branch(node: OnnxNode, frame: Frame): Value[] {
-    const [whenTrue, whenFalse] = [node.graph('then_branch'), node.graph('else_branch')];
-    const graph = node.number(0) ? whenTrue : whenFalse;
-    node.checkAllRead();
-    const scope = new Scope(frame.scope);
-    scope.defineInitializers(graph, this.readBeside);
-    this.walk(graph.node, namesOf(graph.output), { ...frame, scope, depth: frame.depth + 1 });
-    return namesOf(graph.output).map((name) => scope.get(name));
+  private branch(node: NodeProto, inputs: readonly Value[], frame: Frame): Value[] | typeof FAILED {
+    const enter = (graph: GraphProto): Value[] => {
+      const scope = new Scope(frame.scope);
+      scope.defineInitializers(graph, this.readBeside);
+      this.walk(graph.node, namesOf(graph.output), { ...frame, scope, depth: frame.depth + 1 });
+      return namesOf(graph.output).map((name) => scope.get(name));
+    };
+    if (!areImported(inputs)) {
+      subgraphsOf(node).forEach(enter); // either may be the one that is taken
+      return FAILED;
+    }
+    const view = new OnnxNode(node, inputs, frame.opset, this.readBeside);
+    const [condition, whenTrue, whenFalse] = [view.number(0), view.graph('then_branch'), view.graph('else_branch')];
+    view.checkAllRead();
+    return enter(condition ? whenTrue : whenFalse);
   }
 
   private call(node: NodeProto, callee: FunctionProto, inputs: readonly Value[], frame: Frame): Value[] {

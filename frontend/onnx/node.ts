@@ -1,11 +1,12 @@
 import { type AttributeProto, type GraphProto, AttributeProto_AttributeType as Kind, type NodeProto } from 'onnx-buf';
-import { int } from '../../ir/construct.ts';
+import { allOf, int } from '../../ir/construct.ts';
 import { type DType, isFloat, MAX_ELEMENTS, type TensorValue } from '../../ir/dtype.ts';
 import { inContext, quote, TopiError } from '../../ir/errors.ts';
 import type { Expr } from '../../ir/expr.ts';
+import { type Requirement, requirement } from '../../ir/requirement.ts';
 import { simplify } from '../../ir/simplify.ts';
 import type { Tensor } from '../../te/tensor.ts';
-import { knownNumbers, symbolicElements } from './fold.ts';
+import { folded, numbersIn } from './fold.ts';
 import { asIndex } from './size-arithmetic.ts';
 import { decodeSparseTensor, decodeTensor, dtypeOf, type ReadBeside } from './tensors.ts';
 
@@ -33,6 +34,8 @@ function toIndex(element: Expr): Expr {
 export class OnnxNode {
   /** The version of the operator set that gives the node its meaning. */
   readonly opset: number;
+  /** What the sizes must satisfy for the inputs that were read at build time to have those values. */
+  readonly requirements: Requirement[] = [];
   private readonly proto: NodeProto;
   private readonly operands: readonly (Tensor | undefined)[];
   private readonly readBeside: ReadBeside;
@@ -81,14 +84,20 @@ export class OnnxNode {
     return this.operands.map((_, position) => this.optionalInput(position));
   }
 
-  private known<T>(position: number, read: (tensor: Tensor) => T): T {
-    const tensor = this.input(position);
-    return inContext(`has the operand ${quote(this.proto.input[position])}, which`, () => read(tensor));
+  private known<T>(position: number, read: (elements: Expr[]) => T): T {
+    const [tensor, name] = [this.input(position), quote(this.proto.input[position])];
+    return inContext(`has the operand ${name}, which`, () => {
+      const { elements, conditions } = folded(tensor);
+      this.requirements.push(
+        ...requirement(allOf(conditions), [`${name} is computed with an index that is out of range`]),
+      );
+      return read(elements);
+    });
   }
 
   /** The elements of an input that must be known at build time, such as a list of axes. */
   numbers(position: number): number[] {
-    return this.known(position, knownNumbers);
+    return this.known(position, numbersIn);
   }
 
   /** The one element of an input that must be known at build time. */
@@ -98,7 +107,7 @@ export class OnnxNode {
 
   /** The elements of an input that may depend on sizes, but not on a run's values, in the input's own type. */
   elements(position: number): Expr[] {
-    return this.known(position, symbolicElements);
+    return this.known(position, (elements) => elements);
   }
 
   /** The one element of an input that `elements` could read. */

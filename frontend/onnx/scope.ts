@@ -28,7 +28,7 @@ export class Scope {
   /** Defines a graph's initialisers. Each is decoded when it is first used, so one that nothing needs cannot fail. */
   defineInitializers({ initializer, sparseInitializer }: GraphProto, readBeside: ReadBeside): void {
     const later = ({ name }: Pick<TensorProto, 'name'>, decode: () => TensorValue): void => {
-      this.values.set(name, () => constant(inContext(`cannot read the initialiser ${quote(name)}:`, decode), { name }));
+      this.values.set(name, () => constant(inContext(`cannot load the initialiser ${quote(name)}:`, decode), { name }));
     };
     for (const dense of initializer) later(dense, () => decodeTensor(dense, readBeside));
     for (const sparse of sparseInitializer)
@@ -55,7 +55,7 @@ export function initializerNames({ initializer, sparseInitializer }: GraphProto)
   return namesOf([...initializer, ...sparseInitializer.flatMap(({ values }) => values ?? [])]);
 }
 
-const subgraphsOf = ({ attribute }: NodeProto): GraphProto[] => attribute.flatMap(({ g }) => g ?? []);
+export const subgraphsOf = ({ attribute }: NodeProto): GraphProto[] => attribute.flatMap(({ g }) => g ?? []);
 
 /** The names that a node reads, also from inside its subgraphs. */
 export function namesRead(node: NodeProto): string[] {

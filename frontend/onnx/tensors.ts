@@ -9,7 +9,7 @@ import {
   type TensorValue,
   zeros,
 } from '../../ir/dtype.ts';
-import { quote, TopiError } from '../../ir/errors.ts';
+import { inContext, quote, TopiError } from '../../ir/errors.ts';
 import { toShape } from '../../ir/shape.ts';
 import { isLfsPointer, LFS_ADVICE } from './decode.ts';
 
@@ -53,7 +53,7 @@ function externalBytes({ externalData }: TensorProto, size: number, readBeside: 
   if (!location || ![offset, length].every((count) => Number.isSafeInteger(count) && count >= 0)) {
     throw new TopiError('model', 'the location, offset or length of its external data is malformed');
   }
-  const file = readBeside(location);
+  const file = inContext('it needs its data file, and', () => readBeside(location));
   if (isLfsPointer(file)) throw new TopiError('file', `the data file ${quote(location)} ${LFS_ADVICE}`);
   if (offset + length > file.length) {
     const sizes = `it has ${file.length} bytes, and the model reads up to ${offset + length}`;

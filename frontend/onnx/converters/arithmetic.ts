@@ -78,6 +78,8 @@ export const ARITHMETIC: Converters = {
   Mean: (node) =>
     mapInFloat32(aligned(node.inputs()), (...terms) => terms.reduce((a, b) => a.add(b)).div(terms.length)),
 
+  SwiGLU: (node) =>
+    binary((gate, value) => topi.multiply(topi.swish(gate, { alpha: node.float('alpha', 1) }), value))(node),
   PRelu: (node) => {
     const [x, slope] = [node.input(0), node.input(1)];
     // Before opset 7 a vector of slopes has one for each channel.

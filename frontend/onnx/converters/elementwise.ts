@@ -98,7 +98,8 @@ export const ELEMENTWISE: Converters = {
     return mapElements([x], (v) => v.eq(negative ? -Infinity : Infinity).and(negative || positive));
   },
 
-  BitCast: (node) => mapElements([node.input(0)], (x) => bitcast(x, node.dtype('to'))),
+  BitCast: (node) =>
+    mapElements([node.input(0)], (x) => bitcast(x.dtype === 'bool' ? x.cast('uint8') : x, node.dtype('to'))),
   Cast: (node) => {
     node.ignore(...FLOAT8_ATTRIBUTES);
     return castTo(node.input(0), node.dtype('to'));

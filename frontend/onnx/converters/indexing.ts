@@ -1,23 +1,31 @@
-import { constantOf, int } from '../../../ir/construct.ts';
+import { constantOf, int, isConstant, toExpr } from '../../../ir/construct.ts';
 import { isFloat, MAX_ELEMENTS } from '../../../ir/dtype.ts';
 import { TopiError } from '../../../ir/errors.ts';
 import type { Expr } from '../../../ir/expr.ts';
-import { dimension } from '../../../ir/shape.ts';
+import { dimension, volume } from '../../../ir/shape.ts';
+import { simplify } from '../../../ir/simplify.ts';
 import { axisPosition, axisPositions } from '../../../te/map.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 import { summedExtent } from '../../../topi/extent.ts';
 import * as topi from '../../../topi/index.ts';
 import { equalExtents, perAxis, stage } from '../../../topi/stage.ts';
 import type { Converters, OnnxNode } from '../node.ts';
+import { foldSizes } from '../size-arithmetic.ts';
 import { scalarOf } from './operands.ts';
 
 function slice(node: OnnxNode): Tensor {
-  const [x, axes] = [node.input(0), node.movedInts('axes', 3, 10)];
-  if (node.opset < 10) return topi.stridedSlice(x, { begin: node.ints('starts'), end: node.ints('ends'), axes });
-  const strides = node.hasInput(4)
-    ? node.numbers(4).map((step) => Math.max(-MAX_ELEMENTS, Math.min(MAX_ELEMENTS, step)))
-    : 1;
-  return topi.stridedSlice(x, { begin: node.dims(1), end: node.dims(2), axes, strides });
+  const [x, listed] = [node.input(0), node.movedInts('axes', 3, 10)];
+  if (node.opset < 10)
+    return topi.stridedSlice(x, { begin: node.ints('starts'), end: node.ints('ends'), axes: listed });
+  const starts = node.dims(1);
+  const axes = axisPositions(perAxis('axes', listed ?? [...starts.keys()], starts.length), x.rank);
+  const steps = perAxis('steps', node.hasInput(4) ? node.numbers(4) : 1, starts.length);
+  // Unlike in Python, a backward slice that starts before the first element takes that one.
+  const begin = starts.map((start, i) =>
+    steps[i] < 0 ? simplify(start.max(x.shape[axes[i]].max(1).neg())) : (constantOf(start) ?? start),
+  );
+  const strides = steps.map((step) => Math.max(-MAX_ELEMENTS, Math.min(MAX_ELEMENTS, step)));
+  return topi.stridedSlice(x, { begin, end: node.dims(2), axes, strides });
 }
 
 /** The extent of each part. From opset 18 parts that are to be equal need not be: the last ones take what is left. */
@@ -50,18 +58,37 @@ function split(node: OnnxNode): Tensor[] {
   });
 }
 
+/** The amounts before and after each axis of `x`, from a list that has them for `axes` only. */
+function spread(x: Tensor, axes: readonly number[], pads: readonly Expr[]): Record<'before' | 'after', Expr[]> {
+  const side = (first: number): Expr[] =>
+    x.shape.map((_, axis) => (axes.includes(axis) ? pads[first + axes.indexOf(axis)] : int(0)));
+  return { before: side(0), after: side(axes.length) };
+}
+
 function pad(node: OnnxNode): Tensor {
   const x = node.input(0);
   const mode = node.choice('mode', ['constant', 'reflect', 'edge', 'wrap']);
   const axes = axisPositions(node.hasInput(3) ? node.numbers(3) : undefined, x.rank);
-  const pads = perAxis<Expr | number>('pads', node.opset < 11 ? node.ints('pads') : node.dims(1), 2 * axes.length);
-  const [before, after] = [0, axes.length].map((first) =>
-    x.shape.map((_, axis) => (axes.includes(axis) ? pads[first + axes.indexOf(axis)] : 0)),
-  );
-  if (node.opset < 11) return topi.pad(x, { before, after, mode, value: node.float('value', 0) });
-  const fill = node.optionalInput(2);
-  const isGiven = fill && constantOf(fill.shape[0] ?? int(1)) !== 0;
-  return topi.pad(x, isGiven ? scalarOf(fill) : undefined, { before, after, mode });
+  const listed = node.opset < 11 ? node.ints('pads').map((amount) => toExpr(amount, 'int32')) : node.dims(1);
+  const pads = perAxis('pads', listed, 2 * axes.length);
+  const [value, given] = [node.opset < 11 ? node.float('value', 0) : 0, node.optionalInput(2)];
+  const fill = given && constantOf(volume(given.shape)) !== 0 ? scalarOf(given) : undefined;
+  if (mode === 'constant') return topi.pad(x, fill, { ...spread(x, axes, pads), value });
+  // What negative amounts remove is gone before the other end is padded with copies.
+  const [cuts, additions] = [
+    pads.map((amount) => simplify(amount.min(0))),
+    pads.map((amount) => simplify(amount.max(0))),
+  ];
+  const kept = cuts.every((cut) => isConstant(cut, 0)) ? x : topi.pad(x, spread(x, axes, cuts));
+  return topi.pad(kept, { ...spread(x, axes, additions), mode });
+}
+
+function centerCropPad(node: OnnxNode): Tensor {
+  const x = node.input(0);
+  const axes = axisPositions(node.has('axes') ? node.ints('axes') : undefined, x.rank);
+  const growth = perAxis('shape', node.dims(1), axes.length).map((size, i) => size.sub(x.shape[axes[i]]));
+  const before = growth.map((total) => foldSizes(total.truncDiv(2)));
+  return topi.pad(x, spread(x, axes, [...before, ...growth.map((total, i) => total.sub(before[i]))]));
 }
 
 function oneHot(node: OnnxNode): Tensor {
@@ -79,6 +106,7 @@ export const INDEXING: Converters = {
   Slice: slice,
   Split: split,
   Pad: pad,
+  CenterCropPad: centerCropPad,
   OneHot: oneHot,
   Concat: (node) => topi.concatenate(node.inputs(), { axis: node.int('axis', node.opset < 4 ? 1 : undefined) }),
   Gather: (node) => topi.take(node.input(0), node.input(1), { axis: node.int('axis', 0) }),

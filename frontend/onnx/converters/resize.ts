@@ -4,6 +4,7 @@ import type { Expr } from '../../../ir/expr.ts';
 import { dimension, volume } from '../../../ir/shape.ts';
 import { axisPositions } from '../../../te/map.ts';
 import type { Tensor } from '../../../te/tensor.ts';
+import * as topi from '../../../topi/index.ts';
 import { type Interpolation, METHODS, resample } from '../../../topi/resize.ts';
 import { COORDINATES, ROUNDINGS, real, type Stretch, scaledBy } from '../../../topi/sampling.ts';
 import { perAxis } from '../../../topi/stage.ts';
@@ -73,7 +74,24 @@ function upsample(node: OnnxNode): Tensor {
   return resample(x, new Map(stretches), how);
 }
 
+/** Opset 20 renamed the modes. */
+const GRID_METHODS = {
+  linear: 'linear',
+  bilinear: 'linear',
+  nearest: 'nearest',
+  cubic: 'cubic',
+  bicubic: 'cubic',
+} as const;
+
 export const RESIZE: Converters = {
+  AffineGrid: (node) =>
+    topi.affineGrid(node.input(0), { sizes: node.dims(1).slice(2), alignCorners: node.flag('align_corners') }),
+  GridSample: (node) =>
+    topi.gridSample(node.input(0), node.input(1), {
+      method: GRID_METHODS[node.choice('mode', ['linear', 'bilinear', 'nearest', 'cubic', 'bicubic'])],
+      outside: node.choice('padding_mode', ['zeros', 'border', 'reflection']),
+      alignCorners: node.flag('align_corners'),
+    }),
   Resize: (node) => (node.opset < 11 ? upsample(node) : resize(node)),
   Upsample: upsample,
 };
