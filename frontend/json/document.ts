@@ -46,10 +46,26 @@ function explain({ error, offset }: ParseError, text: string): string {
     : `${problem}, at ${quote(token || text[offset])}`;
 }
 
+/** Gives a function from an offset to its line, which stays quick when every node of a long file has a warning. */
+function lineFinder(text: string): (offset: number) => number {
+  let breaks: number[] | undefined;
+  return (offset) => {
+    breaks ??= Array.from(text.matchAll(/\r\n?|\n/g), ({ index }) => index);
+    let [low, high] = [0, breaks.length];
+    while (low < high) {
+      const middle = (low + high) >> 1;
+      if (breaks[middle] < offset) low = middle + 1;
+      else high = middle;
+    }
+    return low + 1;
+  };
+}
+
 /** Parses JSON that may have comments and trailing commas. Integers that a double cannot hold become bigints. */
 export function parseDocument(source: ModelSource): Document {
   const text = textOf(source);
-  const at = (offset: number): string => `${source.name}:${text.slice(0, offset).split(/\r\n?|\n/).length}:`;
+  const lineAt = lineFinder(text);
+  const at = (offset: number): string => `${source.name}:${lineAt(offset)}:`;
   const tooDeep = (): TopiError => new TopiError('limit', `${source.name} is nested past the limit of ${MAX_DEPTH}`);
   const errors: ParseError[] = [];
   let root: Node | undefined;

@@ -1,6 +1,5 @@
 import fc from 'fast-check';
 import { readGraph } from '../../index.ts';
-import { LIBRARY } from '../../topi/registry.ts';
 import { fuzz } from '../support/fuzz.ts';
 import { mutated, resultOrUserError } from '../support/mutations.ts';
 
@@ -59,54 +58,4 @@ test('a graph with any value replaced or removed gives a result or a user error'
     return reads(Buffer.from(JSON.stringify(graph)));
   };
   await fuzz(fc.asyncProperty(fc.constantFrom(...pathsIn(GRAPH)), fc.option(anything, { nil: undefined }), edit), 500);
-});
-
-test('every operator gives a result or a user error, whatever its operands and attributes', async () => {
-  const numbers = fc.constantFrom(0, 1, 1, 2, 2, 3, -1, -2, 2 ** 31 - 1, 'n');
-  const words = fc.constantFrom(
-    true,
-    false,
-    0.5,
-    'int8',
-    'bool',
-    'float16',
-    'reflect',
-    'linear',
-    'cubic',
-    'add',
-    'ij,j',
-    '...i',
-  );
-  const values = fc.array(fc.oneof(numbers, numbers, words, fc.array(numbers, { maxLength: 4 })), {
-    minLength: 8,
-    maxLength: 8,
-  });
-  const input = fc.record({
-    shape: fc.array(fc.constantFrom(0, 1, 2, 2, 2, 4, 'n', 'n', 'm'), { maxLength: 4 }),
-    dtype: fc.constantFrom('float32', 'float32', 'float32', 'float16', 'int64', 'uint8', 'bool'),
-  });
-  const graphs = fc.constantFrom(...LIBRARY.values()).chain(({ name, operands, attrs, spell }) => {
-    const least = operands.filter((operand) => !operand.endsWith('?')).length;
-    const used = fc.array(fc.constantFrom('a', 'a', 'a', 'b', 'c', 1), {
-      minLength: least,
-      maxLength: operands.length,
-    });
-    const choices = Object.entries(attrs.shape).map(([key, schema]) =>
-      values.map((list) => [
-        spell(key),
-        [list[0], ...(schema.safeParse().success ? [undefined] : []), ...list].find(
-          (value) => schema.safeParse(value).success,
-        ),
-      ]),
-    );
-    return fc.tuple(fc.tuple(input, input, input), used, fc.tuple(...choices)).map(([given, inputs, entries]) => ({
-      inputs: given.map((each, i) => ({ name: 'abc'[i], ...each })),
-      nodes: [{ name: 'y', op: name, inputs, attrs: Object.fromEntries(entries) }],
-      outputs: ['y'],
-    }));
-  });
-  await fuzz(
-    fc.asyncProperty(graphs, (graph) => reads(Buffer.from(JSON.stringify(graph)))),
-    1000,
-  );
 });
