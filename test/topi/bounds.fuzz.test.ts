@@ -11,9 +11,16 @@ import { randomInputs } from '../support/tensors.ts';
 const numbers = fc.constantFrom(0, 1, 1, 2, 2, 3, -1, -2, 'n');
 const words = fc.constantFrom(true, false, 0.5, 'int8', 'float16', 'reflect', 'linear', 'cubic', 'add', 'ij,j', '...i');
 const values = fc.array(fc.oneof(numbers, words, fc.array(numbers, { maxLength: 4 })), { minLength: 8, maxLength: 8 });
-const input = fc.record({
-  shape: fc.array(fc.constantFrom(0, 1, 2, 3, 'n', 'n', 'n', 'm', 'm'), { maxLength: 4 }),
-  dtype: fc.constantFrom('float32', 'float32', 'float32', 'float32', 'float16', 'int64', 'int64', 'uint8', 'bool'),
+const extent = fc.constantFrom(0, 1, 2, 3, 'n', 'n', 'n', 'n', 'm', 'm');
+const dtype = fc.constantFrom('float32', 'float32', 'float32', 'float16', 'int64', 'int64', 'uint8', 'bool');
+
+/** Operands mostly share their rank and type, or few calls would get as far as their extents. */
+const operandsLike = fc.tuple(fc.constantFrom(0, 1, 2, 2, 3, 3, 4, 4, 5), dtype).chain(([rank, usual]) => {
+  const shape = fc
+    .constantFrom(rank, rank, rank, 1, 2)
+    .chain((length) => fc.array(extent, { minLength: length, maxLength: length }));
+  const input = fc.record({ shape, dtype: fc.constantFrom(usual, usual, usual, usual, 'int64') });
+  return fc.tuple(input, input, input);
 });
 
 /** Any value that `schema` takes; mostly none, where it has a default. */
@@ -26,8 +33,8 @@ const calls = fc.constantFrom(...LIBRARY.values()).chain(({ name, operands, attr
   const minLength = operands.filter((operand) => !operand.endsWith('?')).length;
   return fc.record({
     name: fc.constant(name),
-    declared: fc.tuple(input, input, input),
-    used: fc.array(fc.constantFrom(0, 0, 0, 1, 2), {
+    declared: operandsLike,
+    used: fc.array(fc.nat(2), {
       minLength,
       maxLength: operands[0]?.startsWith('...') ? 3 : operands.length,
     }),
@@ -61,5 +68,5 @@ test('whatever its operands and attributes, an operator stays inside its tensors
       if (!(error instanceof TopiError) || error.message.includes('is outside axis')) throw error;
     }
   };
-  await fuzz(fc.property(calls, isSafe), 2000);
+  await fuzz(fc.property(fc.noBias(calls), isSafe), 3000);
 });
