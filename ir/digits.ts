@@ -1,7 +1,7 @@
 import { int, isConstant } from './construct.ts';
 import type { Axis, Expr } from './expr.ts';
 import { exactQuotient, exprOf, partition, type Term } from './polynomial.ts';
-import { dimension, type Shape, sameDim, volume } from './shape.ts';
+import { dimension, flatIndex, type Shape, sameDim, unflatten, volume } from './shape.ts';
 import { polynomialOf, proves, simplify } from './simplify.ts';
 
 // Reshapes, transposes and packed layouts all cut axes into digits and put the digits together in another order.
@@ -104,8 +104,7 @@ function gapsBetween(axis: Axis, used: readonly Digit[]): Digit[] | undefined {
   return gaps;
 }
 
-/** Factors the space of `axes`, if `chosen` takes every value in `shape` equally often and by digits. */
-export function factorSpace(axes: readonly Axis[], chosen: readonly Expr[], shape: Shape): Factoring | undefined {
+function factorByDigits(axes: readonly Axis[], chosen: readonly Expr[], shape: Shape): Factoring | undefined {
   const used: (WeightedDigit & { position: number; isTop: boolean })[] = [];
   for (const [position, index] of chosen.entries()) {
     const digits = digitsOf(index);
@@ -145,4 +144,17 @@ export function factorSpace(axes: readonly Axis[], chosen: readonly Expr[], shap
       );
     },
   };
+}
+
+/** A reshape such as [6,4] to [4,6] shares no digits, but keeps every element's position. */
+function factorByPosition(axes: readonly Axis[], chosen: readonly Expr[], shape: Shape): Factoring | undefined {
+  const own = axes.map(({ extent }) => extent);
+  const keepsPosition = simplify(flatIndex(chosen, shape)) === simplify(flatIndex(axes, own));
+  if (!keepsPosition || !sameDim(volume(shape), volume(own))) return undefined;
+  return { rest: [], restShape: [], pointAt: (values) => unflatten(flatIndex(values, shape), own).map(simplify) };
+}
+
+/** Factors the space of `axes`, if `chosen` can be seen to take every value in `shape` equally often. */
+export function factorSpace(axes: readonly Axis[], chosen: readonly Expr[], shape: Shape): Factoring | undefined {
+  return factorByDigits(axes, chosen, shape) ?? factorByPosition(axes, chosen, shape);
 }

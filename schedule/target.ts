@@ -1,3 +1,4 @@
+import type { KernelLimits } from '../te/kernel.ts';
 import type { Pass } from './pass.ts';
 import type { Rule } from './rule.ts';
 
@@ -12,12 +13,5 @@ export interface Target {
   readonly channelsLast: boolean;
   /** Whether nests that read only constants, such as the packing of weights, can run at build time. */
   readonly packsAhead: boolean;
-  readonly limits: {
-    /** The buffers that one kernel may take. */
-    readonly buffers: number;
-    /** The bytes that one row of a kernel may keep between its stages, not counting maps that can be inlined. */
-    readonly rowBytes: number;
-    /** A kernel with fewer rows than `rows` and more than `work` elements in each would leave the machine idle. */
-    readonly parallelism: { readonly rows: number; readonly work: number };
-  };
+  readonly limits: KernelLimits;
 }

@@ -29,3 +29,13 @@ export interface Kernel {
   /** Maps that a contraction reads many times over, such as its padded input. Each has one reader. */
   readonly operands: readonly Compute[];
 }
+
+/** What one kernel of a target can take on. Fusion stops there. */
+export interface KernelLimits {
+  /** The buffers that one kernel may take. */
+  readonly buffers: number;
+  /** The bytes that one row of a kernel may keep between its stages, not counting maps that can be inlined. */
+  readonly rowBytes: number;
+  /** A kernel with fewer rows than `rows` and more than `work` elements in each would leave the machine idle. */
+  readonly parallelism: { readonly rows: number; readonly work: number };
+}

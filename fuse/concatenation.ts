@@ -1,0 +1,42 @@
+import { constantOf, int } from '../ir/construct.ts';
+import type { Expr } from '../ir/expr.ts';
+import { sameDim } from '../ir/shape.ts';
+import { proves, simplify } from '../ir/simplify.ts';
+import { type Compute, isMap } from '../te/definition.ts';
+import type { Tensor } from '../te/tensor.ts';
+
+/** A tensor that fills a box of another. */
+export interface Piece {
+  readonly tensor: Tensor;
+  readonly offsets: readonly Expr[];
+}
+
+/** The pieces of a stage that only puts whole tensors side by side, whatever operator it came from. */
+export function piecesOf({ definition }: Compute): Piece[] | undefined {
+  const { axes, values } = definition;
+  if (!isMap(definition) || values.length !== 1 || values[0].kind !== 'select') return undefined;
+
+  /** `from` and `to` bound the box in which `value` is what the stage gives. */
+  const walk = (value: Expr, from: readonly Expr[], to: readonly Expr[]): Piece[] | undefined => {
+    if (value.kind === 'load') {
+      const fills = (index: Expr, i: number): boolean =>
+        constantOf(simplify(index.add(from[i]).sub(axes[i]))) === 0 &&
+        sameDim(value.source.shape[i], to[i].sub(from[i]));
+      return value.indices.length === axes.length && value.indices.every(fills)
+        ? [{ tensor: value.source as Tensor, offsets: from }]
+        : undefined;
+    }
+    if (value.kind !== 'select' || value.condition.kind !== 'binary' || value.condition.op !== 'lt') return undefined;
+    const { a, b: cut } = value.condition;
+    const axis = (axes as readonly Expr[]).indexOf(a);
+    if (axis < 0 || cut.touchesMemory || cut.vars.some(({ kind }) => kind !== 'size')) return undefined;
+    if (!proves(from[axis].le(cut).and(cut.le(to[axis])))) return undefined;
+    const [low, high] = [walk(value.a, from, to.with(axis, cut)), walk(value.b, from.with(axis, cut), to)];
+    return low && high && [...low, ...high];
+  };
+  return walk(
+    values[0],
+    axes.map(() => int(0)),
+    axes.map(({ extent }) => extent),
+  );
+}

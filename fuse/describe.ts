@@ -1,0 +1,106 @@
+import { bytesOf, elementCount } from '../ir/dtype.ts';
+import { type Shape, staticShape } from '../ir/shape.ts';
+import { nodesOf } from '../ir/traverse.ts';
+import { type Compute, computeOf } from '../te/definition.ts';
+import type { Tensor } from '../te/tensor.ts';
+import { factsOf, isArithmetic } from './facts.ts';
+import type { FusedGroup, Fusion } from './fuse.ts';
+import type { FusionGroup, GroupBoundary, GroupMember } from './report.ts';
+
+const distinct = <T>(items: Iterable<T>): T[] => [...new Set(items)];
+
+/** NaN stands for a count that depends on a symbol, until it is reported as null. */
+const countOf = (shape: Shape): number => elementCount(staticShape(shape) ?? [Number.NaN]);
+const total = (counts: readonly number[]): number | null => {
+  const sum = counts.reduce((a, b) => a + b, 0);
+  return Number.isNaN(sum) ? null : sum;
+};
+const bytesIn = (tensors: readonly Tensor[]): number[] =>
+  tensors.map(({ shape, dtype }) => countOf(shape) * bytesOf(dtype));
+
+function operationsOf(stage: Compute): number {
+  const { axes, values, reduction } = stage.definition;
+  const inner = reduction ? [...reduction.sources, ...reduction.reducer.combined] : [];
+  const [once, each] = [values, inner].map((exprs) => nodesOf(exprs).filter(isArithmetic).length);
+  const [elements, points] = [axes, factsOf(stage).loops].map((loops) => countOf(loops.map(({ extent }) => extent)));
+  return once * elements + each * points;
+}
+
+const nodeOf = (tensor: Tensor): string => computeOf(tensor)?.name ?? tensor.name;
+
+function membersOf(stages: readonly Compute[]): GroupMember[] {
+  const byName = new Map<string, Compute[]>();
+  for (const stage of stages) byName.set(stage.name, [...(byName.get(stage.name) ?? []), stage]);
+  return [...byName].map(([name, own]) => ({
+    name,
+    operator: own[0].labels.origin?.operator ?? 'compute',
+    tags: distinct(own.map(({ tag }) => tag)),
+    reads: distinct(own.flatMap(({ inputs }) => inputs.map(nodeOf))).filter((read) => read !== name),
+  }));
+}
+
+/** What `stages` read that they do not compute. */
+function inputsOf(stages: readonly Compute[]): Tensor[] {
+  const inside = new Set<Tensor['op']>(stages);
+  return distinct(stages.flatMap(({ inputs }) => inputs)).filter(({ op }) => !inside.has(op));
+}
+
+/** One kernel as data, without its boundaries. */
+export function describeKernel(
+  name: string,
+  rule: string,
+  stages: readonly Compute[],
+  stored: readonly Tensor[],
+): FusionGroup {
+  const inputs = inputsOf(stages);
+  return {
+    name,
+    members: membersOf(stages),
+    inputs: distinct(inputs.map(nodeOf)),
+    outputs: distinct(stored.map(nodeOf)),
+    rule,
+    operations: total(stages.map(operationsOf)),
+    bytes: total(bytesIn([...inputs, ...stored])),
+    bytesUnfused: total(stages.flatMap((stage) => bytesIn([...stage.inputs, ...stage.outputs]))),
+    boundaries: [],
+  };
+}
+
+/** The groups as data, given the name and the rule of each. */
+export function describeFusion(
+  { groups, reasonBetween }: Fusion,
+  names: readonly string[],
+  rules: readonly string[],
+): FusionGroup[] {
+  const writers = new Map<Tensor, FusedGroup[]>();
+  for (const group of groups)
+    for (const { into } of group.results) writers.set(into, [...(writers.get(into) ?? []), group]);
+  const boundaries = new Map<FusedGroup, GroupBoundary[]>(groups.map((group) => [group, []]));
+  for (const [i, group] of groups.entries()) {
+    const { members } = group.plan;
+    for (const input of inputsOf(members)) {
+      const consumer = (members.find(({ inputs }) => inputs.includes(input)) as Compute).name;
+      for (const writer of writers.get(input) ?? []) {
+        boundaries
+          .get(writer)
+          ?.push({ producer: nodeOf(input), consumer, group: names[i], reason: reasonBetween(writer, group) });
+      }
+    }
+  }
+  return groups.map((group, i) => {
+    const kernel = describeKernel(
+      names[i],
+      rules[i],
+      group.plan.members,
+      group.results.map(({ value }) => value),
+    );
+    // A concatenation is a member of every kernel that stores a piece of it.
+    const assembled = group.results.flatMap(({ value, into }) => (value === into ? [] : [into]));
+    const members = [
+      ...kernel.members,
+      ...membersOf(distinct(assembled.map((tensor) => computeOf(tensor) as Compute))),
+    ];
+    const outputs = distinct(group.results.map(({ into }) => nodeOf(into)));
+    return { ...kernel, members, outputs, boundaries: boundaries.get(group) as GroupBoundary[] };
+  });
+}

@@ -1,0 +1,108 @@
+import { isConstant } from '../ir/construct.ts';
+import { quote } from '../ir/errors.ts';
+import type { Axis, Expr, Load } from '../ir/expr.ts';
+import { estimateVolume } from '../ir/shape.ts';
+import { simplify } from '../ir/simplify.ts';
+import { bind, nodesOf, postOrder, substitution } from '../ir/traverse.ts';
+import { isReduction } from '../tags/index.ts';
+import { type Compute, exprsIn } from '../te/definition.ts';
+import { readsOwnIndex } from '../te/infer-tag.ts';
+import { type Pattern, patternOf } from '../te/patterns.ts';
+import type { Tensor } from '../te/tensor.ts';
+
+/** One stage's load of another. */
+export interface Read {
+  readonly producer: Compute;
+  readonly indices: readonly Expr[];
+  /** Whether it reads the element at the reader's own index, in a tensor of the reader's shape. */
+  readonly isElemwise: boolean;
+  /** Whether a condition may skip it, as one piece of a concatenation is skipped for the others. */
+  readonly isGuarded: boolean;
+}
+
+/** What fusion needs to know about a stage. */
+export interface Facts {
+  readonly pattern: Pattern;
+  readonly reads: readonly Read[];
+  /** The data axes, then the reduction axes. */
+  readonly loops: readonly Axis[];
+  /** Estimates of its number of elements, and of the points of `loops`. */
+  readonly volume: number;
+  readonly points: number;
+  /** The arithmetic at one point, in units of an addition. */
+  readonly cost: number;
+  readonly canFault: boolean;
+}
+
+const CHEAP_UNARY: readonly string[] = ['neg', 'abs', 'not', 'floor', 'ceil', 'trunc', 'round'];
+const DIVISIONS: readonly string[] = ['div', 'sqrt', 'rsqrt', 'floorDiv', 'floorMod', 'truncDiv', 'truncMod'];
+
+/** Arithmetic on indices alone is left out: most of it leaves the inner loop. */
+export const isArithmetic = (expr: Expr): boolean =>
+  (expr.kind === 'unary' || expr.kind === 'binary' || expr.kind === 'cast') &&
+  (expr.touchesMemory ||
+    expr.vars.some(({ kind }) => kind === 'value') ||
+    (expr.dtype !== 'int32' && expr.dtype !== 'bool'));
+
+function costOf(expr: Expr): number {
+  if (!isArithmetic(expr)) return 0;
+  if (expr.kind !== 'unary' && expr.kind !== 'binary') return 1;
+  if (DIVISIONS.includes(expr.op)) return 4;
+  if (expr.op === 'pow' || expr.op === 'atan2') return 32;
+  return expr.kind === 'binary' || CHEAP_UNARY.includes(expr.op) ? 1 : 16;
+}
+
+function derive(stage: Compute): Facts {
+  const { axes, reduction } = stage.definition;
+  const exprs = exprsIn(stage.definition);
+  const nodes = nodesOf(exprs);
+  const hasGuard = nodes.some((node) => node.kind === 'select' && node.lazy);
+  const isFiltered = reduction !== undefined && !isConstant(reduction.where, 1);
+  const certain =
+    hasGuard &&
+    new Set(postOrder(exprs, (expr) => (expr.kind === 'select' && expr.lazy ? [expr.condition] : expr.operands)));
+  const readOf = (load: Load): Read[] => {
+    const { op, shape } = load.source as Tensor;
+    if (op.kind !== 'compute') return [];
+    const isElemwise = readsOwnIndex(load.indices, axes) && shape.every((dim, i) => dim === axes[i].extent);
+    return [
+      { producer: op, indices: load.indices, isElemwise, isGuarded: isFiltered || (certain && !certain.has(load)) },
+    ];
+  };
+  const loops = [...axes, ...(reduction?.axes ?? [])];
+  return {
+    pattern: patternOf(stage),
+    reads: nodes.flatMap((node) => (node.kind === 'load' ? readOf(node) : [])),
+    loops,
+    volume: estimateVolume(stage.shape),
+    points: estimateVolume(loops.map(({ extent }) => extent)),
+    cost: nodes.reduce((total, node) => total + costOf(node), 0),
+    canFault: nodes.some(({ kind }) => kind === 'fault'),
+  };
+}
+
+const known = new WeakMap<Compute, Facts>();
+
+export function factsOf(stage: Compute): Facts {
+  if (!known.has(stage)) known.set(stage, derive(stage));
+  return known.get(stage) as Facts;
+}
+
+export const reduces = (stage: Compute): boolean => isReduction(stage.structure);
+
+/** Contractions and stencils get loops of their own, which the rest of their kernel must fit into. */
+export const isAnchor = (stage: Compute): boolean => ['contraction', 'stencil'].includes(factsOf(stage).pattern);
+
+/** A stage that only moves elements: a reshape, a transpose, a slice. */
+export const isView = ({ definition }: Compute): boolean =>
+  !definition.reduction &&
+  definition.values.every((value) => value.kind === 'load' && value.indices.every((index) => !index.touchesMemory));
+
+/** `exprs`, which are in terms of the axes of `stage`, at the element `indices`. */
+export function at(stage: Compute, exprs: readonly Expr[], indices: readonly Expr[]): Expr[] {
+  const replace = substitution(bind(stage.definition.axes, indices));
+  return exprs.map((expr) => simplify(replace(expr)));
+}
+
+/** The stage as the user knows it. */
+export const nameOf = (stage: Compute): string => quote(stage.name);

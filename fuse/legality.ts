@@ -1,0 +1,142 @@
+import type { Factoring } from '../ir/digits.ts';
+import { bytesOf } from '../ir/dtype.ts';
+import type { Expr } from '../ir/expr.ts';
+import { estimateVolume } from '../ir/shape.ts';
+import { loadsOf, usesAny } from '../ir/traverse.ts';
+import type { Compute } from '../te/definition.ts';
+import type { KernelLimits } from '../te/kernel.ts';
+import { factorsOf } from '../te/patterns.ts';
+import type { Tensor } from '../te/tensor.ts';
+import { weigh } from './cost.ts';
+import { factsOf, isAnchor, nameOf, reduces } from './facts.ts';
+import { type Frame, frameOf, withinRows } from './frame.ts';
+
+/** How a set of stages runs as one kernel. */
+export interface GroupPlan {
+  /** Producers first. */
+  readonly members: readonly Compute[];
+  /** The members whose results something else needs. */
+  readonly roots: readonly Compute[];
+  readonly frame: Frame;
+  /** The reductions, the roots and the kept maps, each as rows times its elements in a row. */
+  readonly spaces: ReadonlyMap<Compute, Factoring>;
+  /** Maps that are computed once for each row and read back, instead of being inlined. */
+  readonly kept: ReadonlySet<Compute>;
+  /** Whether any stage has more than one element in a row. If none has, all that follows a reduction is its epilogue. */
+  readonly hasRows: boolean;
+}
+
+export const MAX_MEMBERS = 256;
+/** Each reduction of a kernel keeps its accumulators, and then its result, in registers. */
+const MAX_REDUCTIONS = 12;
+
+const kindOf = (stage: Compute): string =>
+  factsOf(stage).pattern === 'stencil' ? 'a sliding window' : 'a product or convolution';
+
+/** Whether the products of an attention can run a block of rows at a time, each against one whole operand. */
+function checkAttention(products: readonly Compute[], frame: Frame, limits: KernelLimits): string | undefined {
+  for (const product of products) {
+    const lastRow = (frame.rowOf.get(product) as Expr[]).at(-1)?.vars.filter(({ kind }) => kind === 'axis') ?? [];
+    const whole = factorsOf(product.definition)?.filter((factor) => !usesAny(factor, lastRow)) ?? [];
+    if (whole.length !== 1) return `the rows of ${nameOf(product)} do not share an operand`;
+    const weights = loadsOf(whole)
+      .map(({ source }) => source as Tensor)
+      .filter(({ op }) => op.kind === 'constant');
+    if (weights.some(({ shape, dtype }) => estimateVolume(shape) * bytesOf(dtype) > limits.rowBytes)) {
+      return `${nameOf(product)} would read all its weights again for each block of rows`;
+    }
+  }
+  return undefined;
+}
+
+/** The legality rule over kinds of stage: which reductions may share a kernel at all. */
+function checkKinds(members: readonly Compute[]): string | undefined {
+  const sequential = members.find((stage) => factsOf(stage).pattern === 'sequential');
+  if (sequential && members.length > 1)
+    return `${nameOf(sequential)} is a ${sequential.structure}, whose steps run in order`;
+  const reductions = members.filter(reduces);
+  const anchors = reductions.filter(isAnchor);
+  if (reductions.length > MAX_REDUCTIONS) return `a kernel has registers for at most ${MAX_REDUCTIONS} reductions`;
+  if (anchors.length === 0 || reductions.length === 1) return undefined;
+  const isAttention =
+    reductions.length > 2 &&
+    anchors.length === 2 &&
+    [reductions[0], reductions.at(-1)].every(
+      (stage, i) => stage === anchors[i] && factsOf(stage).pattern === 'contraction',
+    );
+  if (isAttention) return undefined;
+  const other = reductions.find((stage) => stage !== anchors[0]) as Compute;
+  return `${nameOf(anchors[0])} is ${kindOf(anchors[0])}, whose tiles do not fit the loops of the reduction ${nameOf(other)}`;
+}
+
+function checkBuffers(
+  members: readonly Compute[],
+  roots: readonly Compute[],
+  limits: KernelLimits,
+): string | undefined {
+  const inside = new Set<Tensor['op']>(members);
+  const inputs = new Set(members.flatMap((stage) => stage.inputs).filter(({ op }) => !inside.has(op)));
+  const count = inputs.size + roots.reduce((total, root) => total + root.outputs.length, 0);
+  return count > limits.buffers && members.length > 1 ? `a kernel takes at most ${limits.buffers} buffers` : undefined;
+}
+
+function checkRows({ members, frame, spaces }: GroupPlan, limits: KernelLimits): string | undefined {
+  const reductions = members.filter(reduces);
+  const isChain =
+    reductions.length > 1 &&
+    reductions.some((stage) =>
+      factsOf(stage).reads.some(
+        ({ producer }) => frame.rowOf.has(producer) && spaces.has(producer) && reduces(producer),
+      ),
+    );
+  const rows = estimateVolume(frame.shape);
+  const longest = Math.max(...[...spaces.keys()].map((stage) => factsOf(stage).points)) / Math.max(1, rows);
+  const hasRows = [...spaces.values()].some(({ restShape }) => restShape.length > 0);
+  if ((hasRows || isChain) && rows < limits.parallelism.rows && longest > limits.parallelism.work) {
+    return `${nameOf(reductions[0])} has too few rows to keep the machine busy one row at a time`;
+  }
+  const bytes = reductions.reduce(
+    (total, stage) =>
+      total + estimateVolume((spaces.get(stage) as Factoring).restShape) * bytesOf(stage.outputs[0].dtype),
+    0,
+  );
+  return bytes > limits.rowBytes ? `a row would keep ${bytes} bytes, and the limit is ${limits.rowBytes}` : undefined;
+}
+
+/** Plans `members`, which are in order, as one kernel, or says why they cannot or should not be one. */
+export function planGroup(
+  members: readonly Compute[],
+  roots: readonly Compute[],
+  limits: KernelLimits,
+): GroupPlan | string {
+  const refusal = checkKinds(members) ?? checkBuffers(members, roots, limits);
+  if (refusal) return refusal;
+  const frame = frameOf(members, roots);
+  if (typeof frame === 'string') return frame;
+
+  const reductions = members.filter(reduces);
+  const anchors = reductions.filter(isAnchor);
+  const first = reductions[0] ?? roots[0];
+  const spaces = new Map<Compute, Factoring>();
+  for (const stage of [...reductions, ...roots]) {
+    const space = withinRows(frame, stage);
+    // Only the results of a row kernel and the products of an attention have several elements in a row.
+    const mayBeLong =
+      anchors.length === 2
+        ? isAnchor(stage) || !reduces(stage)
+        : anchors.length === 0 && reduces(first) && !reduces(stage);
+    if (!space || (space.restShape.length > 0 && !mayBeLong)) {
+      const last = stage === first ? (members.at(-1) as Compute) : stage;
+      if (!reduces(first)) return `${nameOf(first)} and ${nameOf(last)} must both be stored, and have different shapes`;
+      return `${nameOf(last)} does not use each element of ${nameOf(first)} in one place, so it cannot run in the same loops`;
+    }
+    spaces.set(stage, space);
+  }
+
+  const hasRows = reductions.length > 1 || [...spaces.values()].some(({ restShape }) => restShape.length > 0);
+  const kept = weigh(members, roots, frame, hasRows);
+  if (typeof kept === 'string') return kept;
+  for (const stage of kept) spaces.set(stage, withinRows(frame, stage) as Factoring);
+  const plan = { members, roots, frame, spaces, kept, hasRows };
+  return (anchors.length === 2 ? checkAttention(anchors, frame, limits) : undefined) ?? checkRows(plan, limits) ?? plan;
+}

@@ -1,0 +1,144 @@
+import type { Graph } from '../graph/graph.ts';
+import { type Compute, producersOf, stagesOf } from '../te/definition.ts';
+import type { KernelLimits } from '../te/kernel.ts';
+import type { Tensor } from '../te/tensor.ts';
+import { factsOf, nameOf } from './facts.ts';
+import { type Group, GroupGraph } from './group-graph.ts';
+import { type GroupPlan, MAX_MEMBERS, planGroup } from './legality.ts';
+
+/** Maps of one shape that read each other element by element. Any two such groups fit together, with no analysis. */
+interface Plain {
+  readonly shape: string;
+  /** What its members read from outside it. */
+  readonly inputs: ReadonlySet<Tensor>;
+  /** The number of its members' results. */
+  readonly results: number;
+}
+
+function plainOf(stage: Compute): Plain | undefined {
+  const { pattern, reads } = factsOf(stage);
+  const shapeOf = ({ shape }: Compute): string => shape.map(({ id }) => id).join();
+  const shape = shapeOf(stage);
+  const isPlain =
+    pattern === 'map' &&
+    !stage.labels.isBoundary &&
+    reads.every((read) => read.isElemwise || shapeOf(read.producer) !== shape);
+  return isPlain ? { shape, inputs: new Set(stage.inputs), results: stage.outputs.length } : undefined;
+}
+
+/** Decides whether groups may become one, and makes them so. Which to ask about, and in what order, is the partitioner's job. */
+export class Merger {
+  readonly stages: readonly Compute[];
+  readonly graph: GroupGraph;
+  readonly #limits: KernelLimits;
+  readonly #outputs: ReadonlySet<Tensor>;
+  readonly #readers = new Map<Tensor, Compute[]>();
+  readonly #order = new Map<Compute, number>();
+  readonly #plain = new Map<Group, Plain | undefined>();
+  readonly #refusals = new Map<string, string>();
+  /** Stages that every reader has its own copy of. */
+  readonly #duplicated = new Set<Compute>();
+
+  constructor({ outputs }: Graph, limits: KernelLimits) {
+    this.stages = stagesOf([...outputs.values()]);
+    this.graph = new GroupGraph(this.stages);
+    this.#limits = limits;
+    this.#outputs = new Set(outputs.values());
+    for (const [position, stage] of this.stages.entries()) {
+      this.#order.set(stage, position);
+      this.#plain.set(this.graph.groupOf(stage), plainOf(stage));
+      for (const input of stage.inputs) this.readersOf(input).push(stage);
+    }
+  }
+
+  readersOf(tensor: Tensor): Compute[] {
+    if (!this.#readers.has(tensor)) this.#readers.set(tensor, []);
+    return this.#readers.get(tensor) as Compute[];
+  }
+
+  isOutput(tensor: Tensor): boolean {
+    return this.#outputs.has(tensor);
+  }
+
+  /** The results of `members` that must be stored. A duplicated reader also runs in some other group. */
+  storedBy(members: readonly Compute[], copied: readonly Compute[] = []): Tensor[] {
+    const inside = new Set(members);
+    const isCopy = (stage: Compute): boolean => this.#duplicated.has(stage) || copied.includes(stage);
+    const isNeeded = (tensor: Tensor): boolean =>
+      this.isOutput(tensor) || this.readersOf(tensor).some((reader) => !inside.has(reader) || isCopy(reader));
+    return members.filter((stage) => !isCopy(stage)).flatMap(({ outputs }) => outputs.filter(isNeeded));
+  }
+
+  /** How `stages` would run as one kernel, or why they would not. The stages `copied` are not stored for anyone else. */
+  plan(stages: readonly Compute[], copied: readonly Compute[] = []): GroupPlan | string {
+    const members = [...new Set(stages)].sort(
+      (a, b) => (this.#order.get(a) as number) - (this.#order.get(b) as number),
+    );
+    const inside = new Set(members);
+    const wall = members
+      .flatMap(({ inputs }) => producersOf(inputs))
+      .find((stage) => stage.labels.isBoundary && inside.has(stage));
+    if (wall) return `${nameOf(wall)} forbids fusion across its output`;
+    return planGroup(members, [...new Set(producersOf(this.storedBy(members, copied)))], this.#limits);
+  }
+
+  /** `groups` with all that lies between them, if they may be one kernel whose plan passes `accept`; else why not. */
+  judge(groups: readonly Group[], accept?: (plan: GroupPlan) => boolean): Group[] | string {
+    const size = (list: readonly Group[]): number => list.reduce((total, { members }) => total + members.length, 0);
+    const tooMany = `a kernel holds at most ${MAX_MEMBERS} stages`;
+    if (size(groups) > MAX_MEMBERS) return tooMany;
+    const question = groups
+      .map(({ version }) => version)
+      .sort()
+      .join();
+    const earlier = this.#refusals.get(question);
+    if (earlier) return earlier;
+    const between = this.graph.between(groups);
+    const all = [...groups, ...between];
+    if (size(all) <= MAX_MEMBERS && !accept && this.#joinPlain(all)) return all;
+    const plan = size(all) > MAX_MEMBERS ? tooMany : this.plan(all.flatMap(({ members }) => members));
+    if (typeof plan !== 'string')
+      return !accept || accept(plan) ? all : 'it is not the kind of group that was looked for';
+    const reason = between.length > 0 ? `${nameOf(between[0].members[0])} lies between them, and ${plan}` : plan;
+    this.#refusals.set(question, reason);
+    return reason;
+  }
+
+  /** Merges `groups` and all that lies between them, or says why not. */
+  merge(groups: readonly Group[], accept?: (plan: GroupPlan) => boolean): Group | string {
+    const distinct = [...new Set(groups)];
+    if (distinct.length === 1) return distinct[0];
+    const all = this.judge(distinct, accept);
+    if (typeof all === 'string') return all;
+    const plain = this.#joinPlain(all);
+    const merged = this.graph.merge(all);
+    this.#plain.set(merged, plain);
+    return merged;
+  }
+
+  /** Gives every consumer of `group` its own copy, if each can take one. */
+  duplicate(group: Group): boolean {
+    const fits = ({ members }: Group): boolean =>
+      members.length + group.members.length <= MAX_MEMBERS &&
+      typeof this.plan([...members, ...group.members], group.members) !== 'string';
+    const consumers = this.graph.consumers(group);
+    if (!consumers.every(fits)) return false;
+    for (const stage of group.members) this.#duplicated.add(stage);
+    for (const consumer of consumers) this.#plain.delete(consumer);
+    this.graph.duplicate(group);
+    return true;
+  }
+
+  #joinPlain(groups: readonly Group[]): Plain | undefined {
+    const plains = groups.map((group) => this.#plain.get(group));
+    const shape = plains[0]?.shape;
+    if (shape === undefined || plains.some((plain) => plain?.shape !== shape)) return undefined;
+    const isOutside = ({ op }: Tensor): boolean => op.kind !== 'compute' || !groups.includes(this.graph.groupOf(op));
+    const inputs = new Set(plains.flatMap((plain) => [...(plain as Plain).inputs]).filter(isOutside));
+    const results = plains.reduce((total, plain) => total + (plain as Plain).results, 0);
+    // Few of the results are stored, so they are counted only when all of them would be too many.
+    const fits = (stored: number): boolean => inputs.size + stored <= this.#limits.buffers;
+    const fitting = fits(results) || fits(this.storedBy(groups.flatMap(({ members }) => members)).length);
+    return fitting ? { shape, inputs, results } : undefined;
+  }
+}

@@ -1,0 +1,173 @@
+import type { Graph } from '../graph/graph.ts';
+import { bytesOf } from '../ir/dtype.ts';
+import { quote, TopiError } from '../ir/errors.ts';
+import { printExpr } from '../ir/print-expr.ts';
+import { estimateVolume } from '../ir/shape.ts';
+import { simplify } from '../ir/simplify.ts';
+import { loadsOf } from '../ir/traverse.ts';
+import { type Compute, exprsIn, producersOf } from '../te/definition.ts';
+import type { KernelLimits } from '../te/kernel.ts';
+import type { Tensor } from '../te/tensor.ts';
+import { factsOf, isAnchor, isView, reduces } from './facts.ts';
+import type { Group } from './group-graph.ts';
+import type { GroupPlan } from './legality.ts';
+import { Merger } from './merger.ts';
+
+// Greedy merging. Each phase offers one kind of merge, and an earlier phase has the first claim on a stage.
+
+type Phase = (merger: Merger) => void;
+type EdgeTest = (producer: Group, consumer: Group) => boolean;
+
+const hasReduction = ({ members }: Group): boolean => members.some(reduces);
+const hasAnchor = ({ members }: Group): boolean => members.some(isAnchor);
+
+/** Offers the two ends of every edge that passes `test`, and tells whether any merged. */
+function mergeEdges(
+  merger: Merger,
+  test: (producer: Compute, consumer: Compute) => boolean,
+  accept?: (plan: GroupPlan) => boolean,
+): boolean {
+  let changed = false;
+  for (const consumer of merger.stages) {
+    for (const producer of producersOf(consumer.inputs)) {
+      const ends = [merger.graph.groupOf(producer), merger.graph.groupOf(consumer)];
+      if (ends[0] !== ends[1] && test(producer, consumer) && typeof merger.merge(ends, accept) !== 'string')
+        changed = true;
+    }
+  }
+  return changed;
+}
+
+const onGroups =
+  ({ graph }: Merger, test: EdgeTest) =>
+  (producer: Compute, consumer: Compute): boolean =>
+    test(graph.groupOf(producer), graph.groupOf(consumer));
+
+/** An epilogue costs nothing, as its element is still in a register. So it beats joining the kernel that reads it. */
+const joinEpilogues: Phase = (merger) => {
+  const behindAnchor = new Set(merger.stages.filter(isAnchor));
+  for (const stage of merger.stages.filter((each) => factsOf(each).pattern === 'map')) {
+    // Of two anchors, the later takes it: then neither has to wait for the other.
+    const sources = producersOf(stage.inputs)
+      .filter((producer) => behindAnchor.has(producer))
+      .map((producer) => merger.graph.groupOf(producer));
+    const joins = (source: Group): boolean =>
+      typeof merger.merge([source, merger.graph.groupOf(stage)], ({ hasRows }) => !hasRows) !== 'string';
+    if (sources.sort((a, b) => b.position - a.position).some(joins)) behindAnchor.add(stage);
+  }
+};
+
+const MAX_ROUNDS = 4;
+
+/** A merge can be refused because a value is still needed outside, and be right once its other reader has joined. */
+function untilSettled(round: () => boolean): void {
+  for (let count = 0; count < MAX_ROUNDS && round(); count++);
+}
+
+/** Chains and diamonds of maps, producers into reductions, and the rows that reductions share with their consumers. */
+const joinMapsAndRows: Phase = (merger) => {
+  const anchored = new Set(merger.graph.groups.filter(hasAnchor).flatMap(({ members }) => members));
+  untilSettled(() => mergeEdges(merger, (producer, consumer) => !anchored.has(producer) && !anchored.has(consumer)));
+};
+
+const joinOperands: Phase = (merger) =>
+  untilSettled(() =>
+    mergeEdges(
+      merger,
+      onGroups(merger, (producer, consumer) => hasAnchor(consumer) && !hasReduction(producer)),
+    ),
+  );
+
+/** A product, a row group and a second product. Either pair alone would gain nothing. */
+const joinAttention: Phase = (merger) => {
+  for (const stage of merger.stages.filter((each) => reduces(each) && !isAnchor(each))) {
+    const rows = merger.graph.groupOf(stage);
+    if (hasAnchor(rows)) continue;
+    const [before, after] = [merger.graph.producers(rows), merger.graph.consumers(rows)].map((groups) =>
+      groups.filter(hasAnchor),
+    );
+    before.some((first) => after.some((second) => typeof merger.merge([first, rows, second]) !== 'string'));
+  }
+};
+
+/** How a stage walks over `tensor`, with its axes named by position. */
+function walkOf(stage: Compute, tensor: Tensor): string {
+  const { loops } = factsOf(stage);
+  const nameOf = (named: { readonly name: string }): string =>
+    `${(loops as readonly object[]).indexOf(named)}${'extent' in named ? '' : named.name}`;
+  const [{ indices }] = loadsOf(exprsIn(stage.definition)).filter(({ source }) => source === tensor);
+  const role = (index: (typeof indices)[number]): string =>
+    index.kind === 'axis' ? String(stage.definition.axes.includes(index)) : printExpr(index, { nameOf });
+  return indices.map((index) => role(simplify(index))).join();
+}
+
+/** Stages that read all of one tensor in the same way read it once. */
+const joinSiblings: Phase = (merger) => {
+  const candidates = merger.stages.filter((stage) => ['map', 'reduction'].includes(factsOf(stage).pattern));
+  const anchored = new Set(merger.graph.groups.filter(hasAnchor).flatMap(({ members }) => members));
+  const latest = new Map<string, Compute>();
+  for (const stage of candidates.filter((each) => !anchored.has(each))) {
+    for (const input of stage.inputs) {
+      if (merger.readersOf(input).length < 2 || estimateVolume(input.shape) !== factsOf(stage).points) continue;
+      const key = `${input.id} ${walkOf(stage, input)}`;
+      const sibling = latest.get(key);
+      if (sibling) merger.merge([merger.graph.groupOf(sibling), merger.graph.groupOf(stage)]);
+      latest.set(key, stage);
+    }
+  }
+};
+
+const DUPLICATION_COST = 4;
+
+const bytesIn = (tensors: Iterable<Tensor>): number =>
+  [...tensors].reduce((total, { shape, dtype }) => total + estimateVolume(shape) * bytesOf(dtype), 0);
+
+/** A cheap group that several kernels read is recomputed in each, where that moves no more bytes than storing it. */
+const duplicateCheapProducers: Phase = (merger) => {
+  for (const group of merger.graph.groups.reverse()) {
+    const { members } = group;
+    const isCheap = members.every((stage) => factsOf(stage).pattern === 'map' && !stage.labels.isBoundary);
+    if (!isCheap || members.reduce((total, stage) => total + factsOf(stage).cost, 0) > DUPLICATION_COST) continue;
+    const stored = merger.storedBy(members);
+    if (stored.some((tensor) => merger.isOutput(tensor))) continue;
+    const read = bytesIn(
+      new Set(members.flatMap(({ inputs }) => inputs).filter(({ op }) => !members.includes(op as Compute))),
+    );
+    const copies = merger.graph.consumers(group).length;
+    if (members.every(isView) || copies * read <= read + (copies + 1) * bytesIn(stored)) merger.duplicate(group);
+  }
+};
+
+const PHASES: readonly Phase[] = [
+  joinEpilogues,
+  joinMapsAndRows,
+  joinOperands,
+  joinAttention,
+  joinSiblings,
+  duplicateCheapProducers,
+];
+
+/** With fusion off, the stages of one operator still make one kernel where they can. */
+const joinWithinNodes: Phase = (merger) =>
+  untilSettled(() =>
+    mergeEdges(merger, ({ labels: a }, { labels: b }) => a.origin !== undefined && a.origin.node === b.origin?.node),
+  );
+
+function joinRequired(merger: Merger, names: readonly string[]): void {
+  const stages = merger.stages.filter(({ name }) => names.includes(name));
+  const absent = names.find((name) => !stages.some((stage) => stage.name === name));
+  const outcome =
+    absent === undefined
+      ? merger.merge(stages.map((stage) => merger.graph.groupOf(stage)))
+      : `${quote(absent)} is computed at build time, is the same as another node, or is needed by no output`;
+  if (typeof outcome === 'string')
+    throw new TopiError('fusion', `${names.map(quote).join(', ')} cannot be one kernel: ${outcome}`);
+}
+
+/** Divides the stages of a graph into groups, each of which becomes one kernel. */
+export function partition(graph: Graph, limits: KernelLimits, fuse: boolean): Merger {
+  const merger = new Merger(graph, limits);
+  for (const names of graph.together ?? []) joinRequired(merger, names);
+  for (const phase of fuse ? PHASES : [joinWithinNodes]) phase(merger);
+  return merger;
+}

@@ -1,0 +1,54 @@
+import { bytesOf, elementCount, type TensorValue } from '../ir/dtype.ts';
+import { staticShape } from '../ir/shape.ts';
+import { type Compute, exprsIn, stagesOf } from '../te/definition.ts';
+import { constant } from '../te/sources.ts';
+import type { Tensor } from '../te/tensor.ts';
+import type { Graph } from './graph.ts';
+import { readersIn, rewriteStages } from './rewrite.ts';
+
+/** Computes tensors that depend on constants alone. */
+export type ConstantEvaluator = (tensors: readonly Tensor[]) => Promise<readonly TensorValue[]>;
+
+/** Folding may add this many bytes to what a stage's inputs take. A large broadcast or range stays a formula. */
+const FREE_BYTES = 16384;
+
+const bytesIn = ({ shape, dtype }: Tensor): number => elementCount(staticShape(shape) ?? [Infinity]) * bytesOf(dtype);
+
+function usesSymbols({ definition }: Compute): boolean {
+  const extents = [...definition.axes, ...(definition.reduction?.axes ?? [])].map(({ extent }) => extent);
+  return [...extents, ...exprsIn(definition)].some(({ vars }) => vars.some(({ kind }) => kind === 'size'));
+}
+
+/** Replaces what can be computed at build time by its value. */
+export async function foldConstants(graph: Graph, evaluate: ConstantEvaluator): Promise<Graph> {
+  const stages = stagesOf([...graph.outputs.values()]);
+  /** For each stage that is known at build time, roughly the bytes of the constants behind it. */
+  const known = new Map<Tensor['op'], number>();
+  const behind = (input: Tensor): number | undefined =>
+    input.op.kind === 'constant' ? bytesIn(input) : known.get(input.op);
+  for (const stage of stages) {
+    const sources = stage.inputs.map(behind);
+    if (sources.every((bytes) => bytes !== undefined) && !usesSymbols(stage))
+      known.set(
+        stage,
+        sources.reduce((a, b) => a + b, 0),
+      );
+  }
+
+  // Fold the last stages that are small enough. Those after them run with the model.
+  const readers = readersIn(graph);
+  const [folded, running] = [new Set<Compute>(), new Set<Compute | undefined>([undefined])];
+  for (const stage of stages.toReversed()) {
+    if (!stage.outputs.some((output) => readers.get(output)?.some((reader) => running.has(reader)))) continue;
+    const isSmall = known.has(stage) && bytesIn(stage.outputs[0]) <= (known.get(stage) as number) + FREE_BYTES;
+    (isSmall ? folded : running).add(stage);
+  }
+  if (folded.size === 0) return graph;
+
+  const tensors = [...folded].flatMap(({ outputs }) => outputs);
+  const values = await evaluate(tensors);
+  const constants = new Map(tensors.map((tensor, i) => [tensor, constant(values[i], { name: tensor.name })]));
+  return rewriteStages(graph, (_, original) =>
+    folded.has(original) ? original.outputs.map((output) => constants.get(output) as Tensor) : undefined,
+  );
+}

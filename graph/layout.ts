@@ -1,0 +1,80 @@
+import { isConstant, load } from '../ir/construct.ts';
+import type { Axis, Expr } from '../ir/expr.ts';
+import { simplify } from '../ir/simplify.ts';
+import { loadsOf, uses, usesAny } from '../ir/traverse.ts';
+import { Compute, exprsIn, isMap, stagesOf } from '../te/definition.ts';
+import { valueAt } from '../te/inline.ts';
+import { factorsOf, patternOf, slidingAxes } from '../te/patterns.ts';
+import type { Tensor } from '../te/tensor.ts';
+import type { Graph } from './graph.ts';
+import { readersIn, redirect, rewriteStages } from './rewrite.ts';
+
+// A convolution vectorizes best over its output channels: that needs no gathering, whatever the stride and the image's
+// size. So its result is stored with the channels innermost, and so is whatever follows from it element by element.
+// Only the order of a stage's axes changes. The graph's inputs and outputs keep theirs.
+
+/** The axis of a convolution that only its weights depend on, and the loads of its image. */
+function convolutionParts(stage: Compute): { channel: number; images: Expr[] } | undefined {
+  const { definition } = stage;
+  const sliding = slidingAxes(definition);
+  const factors =
+    patternOf(stage) === 'contraction' && sliding.length > 0 ? (factorsOf(definition) as readonly Expr[]) : [];
+  const weights = factors.find((factor) => !usesAny(factor, sliding));
+  if (!weights) return undefined;
+  const channel = definition.axes.findIndex((axis) => uses(weights, axis) && !isConstant(axis.extent, 1));
+  return channel < 0 ? undefined : { channel, images: factors.filter((factor) => factor !== weights) };
+}
+
+/** For each stage that is to change, the axis that moves to the end. */
+function chooseChannels(graph: Graph): Map<Tensor['op'], number> {
+  const channels = new Map<Tensor['op'], number>();
+  const readers = readersIn(graph);
+  for (const stage of stagesOf([...graph.outputs.values()])) {
+    const { axes, reduction } = stage.definition;
+    const convolution = convolutionParts(stage);
+    if (convolution && reduction) {
+      channels.set(stage, convolution.channel);
+      // The padding of an image that arrives channels-first is the place to turn it round.
+      for (const { source, indices } of loadsOf(convolution.images)) {
+        const { op } = source as Tensor;
+        const isPrivate = op.kind === 'compute' && isMap(op.definition) && readers.get(source as Tensor)?.length === 1;
+        const channel = indices.findIndex((index) => reduction.axes.includes(simplify(index) as Axis));
+        if (isPrivate && !channels.has(op) && channel >= 0) channels.set(op, channel);
+      }
+    } else if (['map', 'stencil', 'reduction'].includes(patternOf(stage))) {
+      const followed = loadsOf(exprsIn(stage.definition)).flatMap(({ source, indices }) => {
+        const index = indices[channels.get((source as Tensor).op) ?? -1];
+        const along = index ? axes.filter((axis) => uses(index, axis) && !isConstant(axis.extent, 1)) : [];
+        const isAlone = along.length === 1 && indices.every((other) => other === index || !uses(other, along[0]));
+        return isAlone ? [axes.indexOf(along[0])] : [];
+      });
+      if (followed.length > 0) channels.set(stage, followed[0]);
+    }
+  }
+  return channels;
+}
+
+/** Stores the tensors of a convolutional network with their channels innermost. */
+export function moveChannelsLast(graph: Graph): Graph {
+  const channels = chooseChannels(graph);
+  if (channels.size === 0) return graph;
+  const views = new Set<Tensor['op']>();
+  const throughViews = (tensor: Tensor, indices: readonly Expr[]): Expr | undefined =>
+    views.has(tensor.op) ? valueAt(tensor, (tensor.op as Compute).definition, indices) : undefined;
+
+  return rewriteStages(graph, (stage, original) => {
+    const definition = redirect(stage.definition, throughViews);
+    const { axes } = definition;
+    const channel = channels.get(original) ?? axes.length - 1;
+    if (channel === axes.length - 1) return new Compute(definition, stage.labels).outputs;
+    const turned = [...axes.toSpliced(channel, 1), axes[channel]];
+    const { outputs } = new Compute({ ...definition, axes: turned }, stage.labels);
+    // Readers look through this view. It remains only where the old order is itself needed, as for an output.
+    const view = new Compute(
+      { axes, values: outputs.map((output) => load(output, turned)) },
+      { name: stage.name, origin: stage.labels.origin },
+    );
+    views.add(view);
+    return view.outputs;
+  });
+}

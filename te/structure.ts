@@ -1,0 +1,72 @@
+import type { Expr, Source } from '../ir/expr.ts';
+import { nodesOf } from '../ir/traverse.ts';
+import { type Definition, exprsIn } from './definition.ts';
+
+/** Writes definitions down with everything numbered in order of appearance, so that equal text means equal meaning. */
+export interface StructureWriter {
+  /** One for each distinct expression met so far. */
+  readonly lines: readonly string[];
+  readonly name: (source: Source) => string;
+  readonly exprs: (exprs: readonly Expr[]) => string;
+  readonly definition: (definition: Definition) => string;
+}
+
+/** `identify` names the tensors that are to be told apart by identity, and not just by order of appearance. */
+export function structureWriter(identify?: (source: Source) => string | undefined): StructureWriter {
+  const lines: string[] = [];
+  const numbers = new Map<Expr, number>();
+  const names = new Map<Source, string>();
+  const name = (source: Source): string => {
+    if (!names.has(source)) names.set(source, identify?.(source) ?? `t${names.size}`);
+    return names.get(source) as string;
+  };
+  const detail = (expr: Expr): string => {
+    switch (expr.kind) {
+      case 'const':
+        return Object.is(expr.value, -0) ? '-0' : String(expr.value);
+      case 'size':
+        return JSON.stringify(expr.name) + (expr.definition ? exprs([expr.definition]) : '');
+      case 'axis':
+        return exprs([expr.extent]);
+      case 'unary':
+      case 'binary':
+        return expr.op;
+      case 'cast':
+        return String(expr.bitwise);
+      case 'select':
+        return String(expr.lazy);
+      case 'load':
+        return name(expr.source);
+      case 'fault':
+        return JSON.stringify(expr.message);
+      case 'value':
+      case 'ramp':
+        return String(expr.lanes);
+    }
+  };
+  const exprs = (roots: readonly Expr[]): string => {
+    for (const node of nodesOf(roots.filter((root) => !numbers.has(root)))) {
+      if (numbers.has(node)) continue;
+      const line = `${node.kind} ${node.dtype} ${detail(node)} ${node.operands.map((operand) => numbers.get(operand))}`;
+      numbers.set(node, lines.push(line));
+    }
+    return roots.map((root) => numbers.get(root)).join();
+  };
+  const definition = (given: Definition): string => {
+    const { axes, reduction, recurrence, scatter } = given;
+    const { left = [], right = [], combined = [], identity = [] } = reduction?.reducer ?? {};
+    const lists = [
+      axes,
+      reduction?.axes ?? [],
+      reduction?.results ?? [],
+      left,
+      right,
+      combined,
+      identity,
+      exprsIn(given),
+    ];
+    const scan = recurrence && `${recurrence.axis} ${recurrence.previous.map(name)}`;
+    return `${lists.map(exprs).join(';')} ${scan} ${scatter && `${name(scatter.base)} ${exprs([scatter.current])}`}`;
+  };
+  return { lines, name, exprs, definition };
+}
