@@ -57,6 +57,17 @@ const joinEpilogues: Phase = (merger) => {
   }
 };
 
+/** Padding and other moves join the one contraction or window that reads them, before a producer can claim them. */
+const joinPadding: Phase = (merger) => {
+  const isPrivateMove = (stage: Compute): boolean =>
+    factsOf(stage).cost === 0 && stage.outputs.every((output) => merger.readersOf(output).length === 1);
+  mergeEdges(
+    merger,
+    (producer, consumer) =>
+      isAnchor(consumer) && isPrivateMove(producer) && merger.graph.groupOf(producer).members.length === 1,
+  );
+};
+
 const MAX_ROUNDS = 4;
 
 /** A merge can be refused because a value is still needed outside, and be right once its other reader has joined. */
@@ -140,6 +151,7 @@ const duplicateCheapProducers: Phase = (merger) => {
 
 const PHASES: readonly Phase[] = [
   joinEpilogues,
+  joinPadding,
   joinMapsAndRows,
   joinOperands,
   joinAttention,

@@ -1,5 +1,5 @@
 import { extreme } from '../../ir/bounds.ts';
-import { load } from '../../ir/construct.ts';
+import { int, load } from '../../ir/construct.ts';
 import { Axis, type Expr } from '../../ir/expr.ts';
 import { exprOf, type Polynomial } from '../../ir/polynomial.ts';
 import { dimension, flatIndex, type Shape, toShape, volume } from '../../ir/shape.ts';
@@ -30,7 +30,10 @@ function arrange({ layout, alignments }: StageRecord, logical: Shape): { shape: 
     const last = (index: Expr): Polynomial =>
       extreme(polynomialOf(index), 'greatest', ({ kind }) => kind === 'axis') as Polynomial;
     const corner = place(logical.map((extent) => new Axis('i', extent))).map((index) => exprOf(last(index)));
-    return { shape: corner.map((index) => dimension(index.add(1).max(0))), place };
+    // A remainder gets its whole range even if the region is smaller, so that a panel is always a full tile wide.
+    const modulusOf = (index: Expr): Expr =>
+      index.kind === 'binary' && index.op === 'floorMod' && index.b.kind === 'const' ? index.b : int(0);
+    return { shape: corner.map((index, i) => dimension(index.add(1).max(modulusOf(layout.indices[i])))), place };
   }
   let [shape, place]: [Shape, IndexMap] = [logical, (indices) => indices];
   for (const [axis, { factor, offset }] of [...alignments].sort(([a], [b]) => b - a)) {

@@ -1,55 +1,74 @@
 import { extreme } from '../../ir/bounds.ts';
-import { bool, conjuncts, constantOf, int } from '../../ir/construct.ts';
+import { allOf, bool, conjuncts, constantOf, isConstant } from '../../ir/construct.ts';
 import { Axis, type Expr } from '../../ir/expr.ts';
 import { exprOf } from '../../ir/polynomial.ts';
 import { proves, simplify, slackOf } from '../../ir/simplify.ts';
-import { block, type For, loop, type Stmt } from '../../ir/stmt.ts';
+import { block, type For, guarded, loop, type Stmt } from '../../ir/stmt.ts';
 import { nodesOf, rewriter, uses } from '../../ir/traverse.ts';
-import { childrenOf, mapChildren, mapExprs, ownExprs, specialise, statementsOf } from '../../ir/traverse-stmt.ts';
+import {
+  childrenOf,
+  exprsOf,
+  mapChildren,
+  mapExprs,
+  mapStatements,
+  specialise,
+  statementsOf,
+} from '../../ir/traverse-stmt.ts';
 import { linearIn } from '../access.ts';
 import type { Pass } from '../pass.ts';
 
-const isSerial = (stmt: Stmt): stmt is For =>
-  stmt.kind === 'for' && stmt.mode === 'serial' && constantOf(stmt.end.sub(stmt.begin)) !== 1;
+// Tail guards and padding tests pass almost everywhere. These passes make a copy of the code without them, and leave
+// the edges to the code as it was.
 
-/** The statements that stand under the most serial loops. Only their conditions are worth a second copy of the code. */
-function hottest(stmt: Stmt): { depth: number; statements: Stmt[] } {
-  const children = childrenOf(stmt).map(hottest);
-  const depth = Math.max(0, ...children.map((child) => child.depth));
-  const statements = [stmt, ...children.filter((child) => child.depth === depth).flatMap((child) => child.statements)];
-  return { depth: depth + Number(isSerial(stmt)), statements };
-}
+const isRolled = (stmt: Stmt): stmt is For =>
+  stmt.kind === 'for' && (stmt.mode === 'serial' || stmt.mode === 'parallel');
+const rolledIn = (stmt: Stmt): For[] => statementsOf(stmt).filter(isRolled);
 
-function conditionsIn(statements: readonly Stmt[], withPadding: boolean): Set<Expr> {
-  const guards = statements.flatMap((stmt) => (stmt.kind === 'if' ? [stmt.condition] : []));
-  const parts = withPadding ? nodesOf(statements.flatMap(ownExprs)) : [];
-  const choices = parts.flatMap((part) => (part.kind === 'select' && part.lazy ? [part.condition] : []));
+function conditionsIn(stmt: Stmt): Set<Expr> {
+  const guards = statementsOf(stmt).flatMap((inner) => (inner.kind === 'if' ? [inner.condition] : []));
+  const choices = nodesOf(exprsOf(stmt)).flatMap((part) =>
+    part.kind === 'select' && part.lazy ? [part.condition] : [],
+  );
   return new Set([...guards, ...choices].flatMap(conjuncts));
 }
 
-/** The iterations in which some conditions hold throughout the body, and those conditions. */
-function steadyRange(stmt: For, withPadding: boolean): { begin: Expr; end: Expr; certain: Set<Expr> } {
-  const innerLoops = statementsOf(stmt.body).filter((inner) => inner.kind === 'for');
-  const isInner = (variable: Expr): boolean => innerLoops.some((inner) => inner.variable === variable);
-  const hot = hottest(stmt.body);
-  let { begin, end } = stmt;
-  const certain = new Set<Expr>();
-  for (const condition of conditionsIn(hot.statements, withPadding)) {
-    // The innermost serial loop that a condition depends on is the one that splits on it.
-    const isMine =
-      uses(condition, stmt.variable) && !innerLoops.some((inner) => isSerial(inner) && uses(condition, inner.variable));
-    const slack = isMine ? slackOf(condition) : undefined;
-    const worst = slack && extreme(slack, 'least', isInner);
-    const line = worst && linearIn(exprOf(worst), stmt.variable);
-    const step = line && constantOf(line.stride);
-    if (!line || !step) continue;
-    if (step > 0) begin = begin.max(line.base.floorDiv(step).neg());
-    else end = end.min(line.base.floorDiv(-step).add(1));
-    certain.add(condition);
-  }
-  begin = simplify(begin.min(stmt.end));
-  return { begin, end: simplify(end.max(begin)), certain };
+/** An index that is not negative in an iteration of `outer` where `condition` holds throughout its body. */
+function margin(outer: For, condition: Expr): Expr | undefined {
+  const inner = new Set<Expr>(statementsOf(outer.body).flatMap((stmt) => (stmt.kind === 'for' ? [stmt.variable] : [])));
+  const slack = slackOf(condition);
+  const worst = slack && extreme(slack, 'least', (variable) => inner.has(variable));
+  return worst && exprOf(worst);
 }
+
+const assuming = (stmt: Stmt, certain: readonly Expr[]): Stmt =>
+  mapExprs(stmt, rewriter({ before: (expr) => (certain.includes(expr) ? bool(true) : undefined) }));
+
+/** The innermost loops that stand under the most others. Only their conditions are worth a second copy of a tile. */
+function hottest(stmt: Stmt): { depth: number; loops: For[] } {
+  const children = childrenOf(stmt).map(hottest);
+  const depth = Math.max(0, ...children.map((child) => child.depth));
+  const loops = children.filter((child) => child.depth === depth).flatMap((child) => child.loops);
+  return isRolled(stmt) ? { depth: depth + 1, loops: depth === 0 ? [stmt] : loops } : { depth, loops };
+}
+
+function version(stmt: Stmt): Stmt {
+  if (!isRolled(stmt)) return mapChildren(stmt, version);
+  const open = hottest(stmt.body).loops.flatMap(({ variable, body }) =>
+    [...conditionsIn(body)].filter((condition) => !uses(condition, variable)),
+  );
+  // The test goes in the innermost loop that any of the conditions depends on.
+  const belongsDeeper = rolledIn(stmt.body).some(({ variable }) =>
+    open.some((condition) => uses(condition, variable) && slackOf(condition)),
+  );
+  const tests = new Map(open.map((condition) => [condition, simplify(margin(stmt, condition)?.ge(0) ?? bool(false))]));
+  const certain = open.filter((condition) => !isConstant(tests.get(condition) as Expr, 0));
+  if (belongsDeeper || certain.length === 0) return mapChildren(stmt, version);
+  const isClean = allOf([...new Set(certain.map((condition) => tests.get(condition) as Expr))]);
+  return { ...stmt, body: block([guarded(isClean, assuming(stmt.body, certain)), guarded(isClean.not(), stmt.body)]) };
+}
+
+/** Gives a tile a version for the inside of the tensor, chosen by one test outside its innermost loop. */
+export const versionTiles: Pass = { name: 'version', run: version };
 
 /** The iterations `[begin, end)` of a loop. Where it can, it counts from 0 again, so that the simplifier sees the range. */
 function slice(stmt: For, begin: Expr, end: Expr, body: Stmt): Stmt[] {
@@ -57,30 +76,30 @@ function slice(stmt: For, begin: Expr, end: Expr, body: Stmt): Stmt[] {
   const length = simplify(end.sub(begin));
   if (begin.kind !== 'const' || length.vars.some(({ kind }) => kind !== 'size')) return [{ ...stmt, begin, end, body }];
   const variable = new Axis(stmt.variable.name, length);
-  return [
-    loop(variable, 'serial', specialise(body, new Map([[stmt.variable, variable.add(int(begin.value as number))]]))),
-  ];
+  return [loop(variable, 'serial', specialise(body, new Map([[stmt.variable, variable.add(begin)]])))];
 }
 
-function partition(stmt: Stmt, withPadding: boolean): Stmt {
-  const steady = isSerial(stmt) ? steadyRange(stmt, withPadding) : undefined;
-  if (!steady || steady.certain.size === 0 || proves(steady.end.le(steady.begin))) {
-    return mapChildren(stmt, (child) => partition(child, withPadding));
-  }
-  const whole = stmt as For;
-  const clean = mapExprs(
-    whole.body,
-    rewriter({ before: (expr) => (steady.certain.has(expr) ? bool(true) : undefined) }),
-  );
-  // The borders of an image are a small part of it, so they keep their tests instead of splitting again.
-  const inside = (parts: readonly Stmt[], padding: boolean): Stmt[] =>
-    parts.map((part) => mapChildren(part, (child) => partition(child, padding)));
-  return block([
-    ...inside(slice(whole, whole.begin, steady.begin, whole.body), false),
-    ...inside(slice(whole, steady.begin, steady.end, clean), withPadding),
-    ...inside(slice(whole, steady.end, whole.end, whole.body), false),
-  ]);
+function partition(stmt: Stmt): Stmt {
+  if (stmt.kind !== 'for' || stmt.mode !== 'serial' || rolledIn(stmt.body).length > 0) return stmt;
+  let { begin, end } = stmt;
+  const certain = [...conditionsIn(stmt.body)].filter((condition) => {
+    const worst = uses(condition, stmt.variable) ? margin(stmt, condition) : undefined;
+    const line = worst && linearIn(worst, stmt.variable);
+    const step = line && constantOf(line.stride);
+    if (!line || !step) return false;
+    const [first, last] =
+      step > 0 ? [begin.max(line.base.floorDiv(step).neg()), end] : [begin, end.min(line.base.floorDiv(-step).add(1))];
+    // The conditions of a concatenation's pieces cannot all hold at once.
+    if (proves(last.le(first))) return false;
+    [begin, end] = [first, last];
+    return true;
+  });
+  if (certain.length === 0) return stmt;
+  begin = simplify(begin.min(stmt.end));
+  end = simplify(end.max(begin));
+  const clean = slice(stmt, begin, end, assuming(stmt.body, certain));
+  return block([...slice(stmt, stmt.begin, begin, stmt.body), ...clean, ...slice(stmt, end, stmt.end, stmt.body)]);
 }
 
-/** Splits loops into a clean body, where tail guards and padding tests are known to pass, and the remainders around it. */
-export const partitionLoops: Pass = { name: 'partition', run: (nest) => partition(nest, true) };
+/** Splits each innermost loop into a clean run and the remainders around it. */
+export const partitionLoops: Pass = { name: 'partition', run: (nest) => mapStatements(nest, partition) };

@@ -3,19 +3,25 @@ import { block, type For, type Stmt } from '../../ir/stmt.ts';
 import { mapChildren, specialise } from '../../ir/traverse-stmt.ts';
 import type { Pass } from '../pass.ts';
 
-/** The iterations of a loop that was asked to be unrolled or has at most one, if its bounds are known. */
-function iterations({ begin, end, mode }: For): number[] | undefined {
-  const [first, last] = [constantOf(begin), constantOf(end)];
-  if (first === undefined || last === undefined) return undefined;
-  const isTrivial = last - first <= 1 && (mode === 'serial' || mode === 'parallel');
-  return mode === 'unrolled' || isTrivial ? Array.from({ length: last - first }, (_, i) => first + i) : undefined;
+/** The pass that writes out every loop of known bounds that `selects` picks. */
+function unrolling(name: string, selects: (loop: For, length: number) => boolean): Pass {
+  const run = (stmt: Stmt): Stmt => {
+    const [first, last] = stmt.kind === 'for' ? [constantOf(stmt.begin), constantOf(stmt.end)] : [];
+    if (stmt.kind !== 'for' || first === undefined || last === undefined || !selects(stmt, last - first))
+      return mapChildren(stmt, run);
+    return block(
+      Array.from({ length: last - first }, (_, i) =>
+        run(specialise(stmt.body, new Map([[stmt.variable, int(first + i)]]))),
+      ),
+    );
+  };
+  return { name, run };
 }
 
-function unroll(stmt: Stmt): Stmt {
-  const points = stmt.kind === 'for' ? iterations(stmt) : undefined;
-  if (stmt.kind !== 'for' || !points) return mapChildren(stmt, unroll);
-  return block(points.map((point) => unroll(specialise(stmt.body, new Map([[stmt.variable, int(point)]])))));
-}
+/** Removes the loops that run once or never, as most loops of a stage inside another do. */
+export const removeSingleIterations: Pass = unrolling('trim', (_, length) => length <= 1);
 
-/** Writes out unrolled loops, and removes loops of one iteration. */
-export const unrollLoops: Pass = { name: 'unroll', run: unroll };
+export const unrollLoops: Pass = unrolling(
+  'unroll',
+  ({ mode }, length) => mode === 'unrolled' || (length <= 1 && mode === 'serial'),
+);

@@ -1,6 +1,7 @@
-import { constantOf, int, ramp } from '../../ir/construct.ts';
+import { allOf, conjuncts, constantOf, int, ramp } from '../../ir/construct.ts';
 import { Axis, type Expr } from '../../ir/expr.ts';
-import { simplify } from '../../ir/simplify.ts';
+import { exprOf } from '../../ir/polynomial.ts';
+import { simplify, slackOf } from '../../ir/simplify.ts';
 import { type For, guarded, loop, NOTHING, type Stmt } from '../../ir/stmt.ts';
 import { rewriter, uses } from '../../ir/traverse.ts';
 import { mapExprs, mapStatements, specialise } from '../../ir/traverse-stmt.ts';
@@ -22,6 +23,21 @@ export function splitLongVectors(lanes: number, maxLanes: number): Pass {
   return { name: 'split-vectors', run: (nest) => mapStatements(nest, cut) };
 }
 
+/** A guard over the whole body that only cuts off the last lanes makes the vector shorter instead. */
+function shorten(loop: For): For {
+  const { variable, body } = loop;
+  const limitOf = (condition: Expr): number | undefined => {
+    const slack = slackOf(condition);
+    const line = slack && linearIn(exprOf(slack), variable);
+    return line && constantOf(line.stride) === -1 ? constantOf(line.base) : undefined;
+  };
+  if (body.kind !== 'if') return loop;
+  const parts = conjuncts(body.condition);
+  const end = parts.reduce((least, part) => least.min((limitOf(part) ?? 2 ** 30) + 1), loop.end);
+  const inner = shorten({ ...loop, end, body: body.body });
+  return { ...inner, body: guarded(allOf(parts.filter((part) => limitOf(part) === undefined)), inner.body) };
+}
+
 function vectorizeLoop({ variable, end, body }: For): Stmt {
   const lanes = constantOf(end) as number;
   if (lanes <= 1) return lanes === 1 ? specialise(body, new Map([[variable, int(0)]])) : NOTHING;
@@ -38,5 +54,7 @@ function vectorizeLoop({ variable, end, body }: For): Stmt {
 export const vectorizeLoops: Pass = {
   name: 'vectorize',
   run: (nest) =>
-    mapStatements(nest, (stmt) => (stmt.kind === 'for' && stmt.mode === 'vectorized' ? vectorizeLoop(stmt) : stmt)),
+    mapStatements(nest, (stmt) =>
+      stmt.kind === 'for' && stmt.mode === 'vectorized' ? vectorizeLoop(shorten(stmt)) : stmt,
+    ),
 };

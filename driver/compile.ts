@@ -1,0 +1,66 @@
+import type { FusionGroup } from '../fuse/report.ts';
+import { shareCommonStages } from '../graph/common-stages.ts';
+import { foldConstants } from '../graph/fold-constants.ts';
+import { type Graph, type GraphLike, toGraph } from '../graph/graph.ts';
+import { interfaceOf, separateOutputs } from '../graph/interface.ts';
+import { moveChannelsLast } from '../graph/layout.ts';
+import type { Program } from '../ir/program.ts';
+import type { Schedule } from '../schedule/schedule.ts';
+import type { Target } from '../schedule/target.ts';
+import { cudaTarget, cudaTargetFor } from '../target/cuda/target.ts';
+import { wasmTarget } from '../target/wasm/target.ts';
+import { evaluateConstants, packAhead } from './compiler/ahead.ts';
+import { automaticKernels, type KernelOptions, scheduledKernel, type Tunable } from './compiler/kernels.ts';
+import { link } from './compiler/link.ts';
+
+export type { Tunable };
+
+export interface CompileOptions extends KernelOptions {
+  readonly target: 'wasm' | 'cuda';
+  readonly wide?: boolean;
+  readonly arch?: string;
+}
+
+export interface Compiled {
+  readonly program: Program;
+  /** One for each of the program's kernels. */
+  readonly groups: readonly FusionGroup[];
+  readonly tunables: readonly Tunable[];
+}
+
+export function targetFor({ target, wide = false, arch }: Pick<CompileOptions, 'target' | 'wide' | 'arch'>): Target {
+  return target === 'wasm' ? wasmTarget(wide) : arch ? cudaTargetFor(arch) : cudaTarget;
+}
+
+async function optimise(given: Graph, target: Target): Promise<Graph> {
+  let graph = shareCommonStages(given);
+  graph = await foldConstants(graph, evaluateConstants); // before layout and fusion, which treat weights specially
+  if (target.channelsLast) graph = moveChannelsLast(graph);
+  return separateOutputs(graph); // last, since any pass may make two outputs one
+}
+
+/** From a graph to loop nests and a memory plan: all of the compiler but the target's emitter. */
+export async function compile(
+  given: GraphLike & { readonly schedule?: Schedule },
+  options: CompileOptions,
+): Promise<Compiled> {
+  const target = targetFor(options);
+  const written = toGraph(given);
+  const ports = interfaceOf(written);
+  const graph = given.schedule ? written : await optimise(written, target);
+  const { steps, groups, tunables } = given.schedule
+    ? scheduledKernel(graph, given.schedule, target, options)
+    : automaticKernels(graph, target, options);
+  const program = link({
+    ...ports,
+    inputTensors: graph.inputs,
+    outputTensors: [...graph.outputs.values()],
+    kernels: groups.map(({ name, members }) => ({
+      name,
+      nodes: members.map((member) => member.name),
+      operators: members.map(({ operator }) => operator),
+    })),
+    steps: target.packsAhead ? await packAhead(steps) : steps,
+  });
+  return { program, groups, tunables };
+}

@@ -1,0 +1,80 @@
+import { interfaceOf } from '../../graph/interface.ts';
+import type { TensorValue } from '../../ir/dtype.ts';
+import { estimateVolume, staticShape } from '../../ir/shape.ts';
+import { exprsOf, writesOf } from '../../ir/traverse-stmt.ts';
+import { emitWasm } from '../../target/wasm/emit.ts';
+import { wasmTarget } from '../../target/wasm/target.ts';
+import { stagesOf } from '../../te/definition.ts';
+import { evaluateTensors } from '../../te/reference/evaluate.ts';
+import { constant } from '../../te/sources.ts';
+import type { Tensor } from '../../te/tensor.ts';
+import { instantiate } from '../wasm/instantiate.ts';
+import { automaticKernels } from './kernels.ts';
+import { link, type Step } from './link.ts';
+
+// Work on constants is done at build time, and large amounts of it by compiling it to wasm and running that.
+
+/** Up to this many points, interpreting is quicker than compiling. */
+const MAX_INTERPRETED = 200_000;
+
+async function runSteps(steps: readonly Step[], results: readonly Tensor[]): Promise<TensorValue[]> {
+  const ports = interfaceOf({ inputs: [], outputs: new Map(results.map((tensor, i) => [String(i), tensor])) });
+  const kernels = [{ name: 'constants', nodes: [], operators: [] }];
+  const program = link({
+    ...ports,
+    inputTensors: [],
+    outputTensors: results,
+    kernels,
+    steps: steps.map((step) => ({ ...step, kernel: 0 })),
+  });
+  const model = await instantiate(program, await emitWasm(program, { variants: [{ relaxed: false, threads: false }] }));
+  try {
+    const values = await model.run({});
+    return results.map((_, i) => values[i]);
+  } finally {
+    await model.dispose();
+  }
+}
+
+/** The values of tensors that depend on constants alone. */
+export async function evaluateConstants(tensors: readonly Tensor[]): Promise<readonly TensorValue[]> {
+  const work = (tensor: Tensor): number =>
+    stagesOf([tensor]).reduce(
+      (total, { definition: { axes, reduction } }) =>
+        total + estimateVolume([...axes, ...(reduction?.axes ?? [])].map(({ extent }) => extent)),
+      0,
+    );
+  const values = new Map<Tensor, TensorValue>();
+  const small = tensors.filter((tensor) => work(tensor) <= MAX_INTERPRETED / Math.sqrt(tensors.length));
+  for (const [i, value] of evaluateTensors(small).entries()) values.set(small[i], value);
+  const large = tensors.filter((tensor) => !values.has(tensor));
+  if (large.length > 0) {
+    const graph = { inputs: [], outputs: new Map(large.map((tensor, i) => [String(i), tensor])) };
+    const { steps } = automaticKernels(graph, wasmTarget(false), {});
+    for (const [i, value] of (await runSteps(steps, large)).entries()) values.set(large[i], value);
+  }
+  return tensors.map((tensor) => values.get(tensor) as TensorValue);
+}
+
+/** Runs now the steps that only rearrange constants for their own kernel, and gives the others. */
+export async function packAhead(steps: readonly Step[]): Promise<Step[]> {
+  const known = new Set<Tensor>();
+  const isAhead = ({ routine, args }: Step): boolean => {
+    const written = new Set(writesOf(routine.body).map(({ buffer }) => buffer));
+    const isReady = (tensor: Tensor, i: number): boolean =>
+      written.has(routine.params[i])
+        ? tensor.op.kind === 'placeholder' && staticShape(tensor.shape) !== undefined
+        : tensor.op.kind === 'constant' || known.has(tensor);
+    const hasSizes = (): boolean => exprsOf(routine.body).some(({ vars }) => vars.some(({ kind }) => kind === 'size'));
+    if (written.size === args.length || !args.every(isReady) || hasSizes()) return false;
+    for (const tensor of args) if (tensor.op.kind !== 'constant') known.add(tensor);
+    return true;
+  };
+  const ahead = new Set(steps.filter(isAhead));
+  const later = steps.filter((step) => !ahead.has(step));
+  const packed = [...new Set(later.flatMap(({ args }) => args))].filter((tensor) => known.has(tensor));
+  if (packed.length === 0) return later;
+  const values = await runSteps([...ahead], packed);
+  const constants = new Map(packed.map((tensor, i) => [tensor, constant(values[i], { name: tensor.name })]));
+  return later.map((step) => ({ ...step, args: step.args.map((tensor) => constants.get(tensor) ?? tensor) }));
+}

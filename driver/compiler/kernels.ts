@@ -1,0 +1,104 @@
+import { createHash } from 'node:crypto';
+import { describeFusion, describeKernel } from '../../fuse/describe.ts';
+import { type FusedGroup, fuse } from '../../fuse/fuse.ts';
+import { assembleKernel } from '../../fuse/kernel/assemble.ts';
+import { fingerprint } from '../../fuse/kernel/fingerprint.ts';
+import type { FusionGroup } from '../../fuse/report.ts';
+import type { Graph } from '../../graph/graph.ts';
+import { quote, TopiError } from '../../ir/errors.ts';
+import { uniqueNames } from '../../ir/names.ts';
+import { applyRules, type KnobSetting } from '../../schedule/rule.ts';
+import type { Schedule } from '../../schedule/schedule.ts';
+import type { Target } from '../../schedule/target.ts';
+import { computeOf, stagesOf } from '../../te/definition.ts';
+import type { Tensor } from '../../te/tensor.ts';
+import type { Step } from './link.ts';
+import { type LoweredKernel, lowerKernel, type PassListener, stepsOf } from './routines.ts';
+
+/** A distinct kernel, and the choices that its rule offers. */
+export interface Tunable {
+  /** A hash of its structure. */
+  readonly key: string;
+  /** The first group that has it. */
+  readonly kernel: number;
+  readonly rule: string;
+  readonly knobs: readonly KnobSetting[];
+}
+
+export interface KernelOptions {
+  readonly fuse?: boolean;
+  readonly knobs?: (key: string) => Readonly<Record<string, number>> | undefined;
+  readonly onPass?: PassListener;
+  readonly onProgress?: (done: number, total: number) => void;
+}
+
+export interface Kernels {
+  readonly steps: readonly Step[];
+  readonly groups: readonly FusionGroup[];
+  readonly tunables: readonly Tunable[];
+}
+
+const MAX_NAMED_OPERATORS = 4;
+
+/** A name such as `conv2d_add_relu`, which is legal in C. */
+function nameOf({ plan }: FusedGroup): { name: string } {
+  const operators = [...new Set(plan.members.map(({ labels }) => labels.origin?.operator ?? labels.name))];
+  const words = operators
+    .slice(0, MAX_NAMED_OPERATORS)
+    .join('_')
+    .replaceAll(/[^A-Za-z0-9]+/g, '_')
+    .slice(0, 48);
+  return { name: words.replace(/^[^A-Za-z]+|_+$/g, '') || 'kernel' };
+}
+
+/** Fuses the graph, and schedules each group by the target's rules. Groups of one structure are lowered once. */
+export function automaticKernels(graph: Graph, target: Target, options: KernelOptions): Kernels {
+  const fusion = fuse(graph, target.limits, options.fuse);
+  const names = fusion.groups.map(nameOf).map(uniqueNames());
+  const known = new Map<string, { tunable: Tunable; lowered: LoweredKernel; parameters: readonly Tensor[] }>();
+  const rules: string[] = [];
+  const steps = fusion.groups.flatMap((group, index) => {
+    const { kernel, parameters } = assembleKernel(group);
+    const key = createHash('sha256').update(fingerprint(kernel)).digest('hex').slice(0, 24);
+    let first = known.get(key);
+    if (!first) {
+      const { rule, schedule, knobs, kernel: scheduled } = applyRules(target.rules, kernel, options.knobs?.(key));
+      const lowered = lowerKernel(names[index], schedule, scheduled.outputs, target, options.onPass);
+      first = { tunable: { key, kernel: index, rule, knobs }, lowered, parameters: [...parameters.keys()] };
+      known.set(key, first);
+    }
+    rules.push(first.tunable.rule);
+    options.onProgress?.(index + 1, fusion.groups.length);
+    const actual = [...parameters.values()];
+    const argumentOf = new Map(first.parameters.map((parameter, i) => [parameter, actual[i]]));
+    // A rule may bring constants of its own.
+    return stepsOf(first.lowered, index, (tensor) => argumentOf.get(tensor) ?? tensor);
+  });
+  return {
+    steps,
+    groups: describeFusion(fusion, names, rules),
+    tunables: [...known.values()].map(({ tunable }) => tunable),
+  };
+}
+
+/** A hand schedule is one kernel, and nothing is done to it but lowering. */
+export function scheduledKernel(graph: Graph, schedule: Schedule, target: Target, { onPass }: KernelOptions): Kernels {
+  const outputs = [...graph.outputs.values()];
+  for (const [i, [name, tensor]] of [...graph.outputs].entries()) {
+    const isStored = computeOf(tensor) && schedule.outputs.some(({ op }) => op === tensor.op);
+    if (isStored && outputs.indexOf(tensor) === i) continue;
+    throw new TopiError(
+      'schedule',
+      `output ${quote(name)} must be a computed tensor of its own that was given to createSchedule`,
+    );
+  }
+  const needed = stagesOf(outputs);
+  const extra = schedule.outputs.find((tensor) => !needed.some((stage) => stage === tensor.op));
+  if (extra) throw new TopiError('schedule', `the schedule computes ${extra}, which no output of the build needs`);
+  const lowered = lowerKernel('scheduled', schedule, new Map(), target, onPass);
+  return {
+    steps: stepsOf(lowered, 0, (tensor) => tensor),
+    groups: [describeKernel('scheduled', 'hand', needed, outputs)],
+    tunables: [],
+  };
+}

@@ -1,0 +1,66 @@
+import { planArena } from '../../fuse/memory.ts';
+import type { ModelInterface } from '../../graph/interface.ts';
+import { bytesIn, bytesOf } from '../../ir/dtype.ts';
+import { TopiError } from '../../ir/errors.ts';
+import type { KernelInfo, Place, Program, Routine } from '../../ir/program.ts';
+import { estimateVolume, volume } from '../../ir/shape.ts';
+import type { Tensor } from '../../te/tensor.ts';
+
+/** A call whose arguments are still tensors, each standing for its own memory. */
+export interface Step {
+  readonly routine: Routine;
+  readonly args: readonly Tensor[];
+  readonly kernel: number;
+}
+
+export interface Unlinked extends ModelInterface {
+  /** The tensor of each input and each output. */
+  readonly inputTensors: readonly Tensor[];
+  readonly outputTensors: readonly Tensor[];
+  readonly kernels: readonly KernelInfo[];
+  readonly steps: readonly Step[];
+}
+
+const WEIGHT_ALIGNMENT = 64;
+const MAX_WEIGHT_BYTES = 2 ** 32;
+
+function packWeights(tensors: readonly Tensor[], places: Map<Tensor, Place>): Uint8Array {
+  const parts: [offset: number, bytes: Uint8Array][] = [];
+  let end = 0;
+  for (const tensor of tensors) {
+    if (tensor.op.kind !== 'constant') continue;
+    const offset = Math.ceil(end / WEIGHT_ALIGNMENT) * WEIGHT_ALIGNMENT;
+    places.set(tensor, { kind: 'weight', offset });
+    parts.push([offset, bytesIn(tensor.op.value)]);
+    end = offset + tensor.op.value.data.byteLength;
+  }
+  if (end >= MAX_WEIGHT_BYTES)
+    throw new TopiError('limit', `the weights take ${end} bytes, which is past the limit of 4 GiB`);
+  const weights = new Uint8Array(end);
+  for (const [offset, bytes] of parts) weights.set(bytes, offset);
+  return weights;
+}
+
+/** Gives every tensor a place: with the caller, among the weights, or in the arena for as long as steps use it. */
+export function link({ inputTensors, outputTensors, steps, ...rest }: Unlinked): Program {
+  const places = new Map<Tensor, Place>();
+  for (const [index, tensor] of inputTensors.entries()) places.set(tensor, { kind: 'input', index });
+  for (const [index, tensor] of outputTensors.entries()) places.set(tensor, { kind: 'output', index });
+  const spans = new Map<Tensor, { first: number; last: number }>();
+  for (const [step, { args }] of steps.entries()) {
+    for (const tensor of args) spans.set(tensor, { first: spans.get(tensor)?.first ?? step, last: step });
+  }
+  const weights = packWeights([...spans.keys()], places);
+
+  const temporaries = [...spans].filter(([tensor]) => !places.has(tensor));
+  const { slots, slotOf } = planArena(
+    temporaries.map(([{ shape, dtype }, span]) => ({
+      ...span,
+      bytes: volume(shape).cast('int64').mul(bytesOf(dtype)),
+      roughBytes: estimateVolume(shape) * bytesOf(dtype),
+    })),
+  );
+  for (const [i, [tensor]] of temporaries.entries()) places.set(tensor, { kind: 'slot', index: slotOf[i] });
+  const calls = steps.map((step) => ({ ...step, args: step.args.map((tensor) => places.get(tensor) as Place) }));
+  return { ...rest, slots, weights, calls };
+}

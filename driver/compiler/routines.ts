@@ -1,0 +1,71 @@
+import type { Routine } from '../../ir/program.ts';
+import type { Buffer, Stmt } from '../../ir/stmt.ts';
+import { readsOf, writesOf } from '../../ir/traverse-stmt.ts';
+import { lowerSchedule } from '../../schedule/lower/lower.ts';
+import { denseStorage } from '../../schedule/lower/storage.ts';
+import type { Schedule } from '../../schedule/schedule.ts';
+import type { Target } from '../../schedule/target.ts';
+import type { Destination } from '../../te/kernel.ts';
+import { Tensor } from '../../te/tensor.ts';
+import type { Step } from './link.ts';
+
+/** Sees a routine's nest after lowering, as the pass `lower`, and after each pass of the target. */
+export type PassListener = (pass: string, routine: string, nest: Stmt) => void;
+
+/** A schedule as routines, and the tensor behind each buffer that is not the schedule's own. */
+export interface LoweredKernel {
+  readonly routines: readonly Routine[];
+  readonly tensorOf: ReadonlyMap<Buffer, Tensor>;
+}
+
+export function lowerKernel(
+  name: string,
+  schedule: Schedule,
+  destinations: ReadonlyMap<Tensor, Destination>,
+  target: Target,
+  onPass?: PassListener,
+): LoweredKernel {
+  const tensorOf = new Map<Buffer, Tensor>();
+  const { nests } = lowerSchedule(schedule, {
+    gpu: target.gpu,
+    storageOf: (tensor) => {
+      const destination = destinations.get(tensor);
+      const { buffer, locate } = denseStorage(destination?.tensor ?? tensor);
+      tensorOf.set(buffer, destination?.tensor ?? tensor);
+      return { buffer, locate: destination?.locate ?? locate };
+    },
+  });
+  const routines = nests.map((nest, i): Routine => {
+    const routine = i === nests.length - 1 ? name : `${name}_part${i}`;
+    let { body } = nest;
+    onPass?.('lower', routine, body);
+    for (const pass of target.passes) {
+      body = pass.run(body);
+      onPass?.(pass.name, routine, body);
+    }
+    const touched = [...readsOf(body), ...writesOf(body)].map(({ buffer }) => buffer);
+    return { name: routine, params: [...new Set(touched)].filter(({ scope }) => scope === 'global'), body };
+  });
+  return { routines: routines.filter(({ params }) => params.length > 0), tensorOf };
+}
+
+/** One use of a lowered kernel. `argument` gives the memory for each of its tensors; its own buffers get new memory. */
+export function stepsOf(
+  { routines, tensorOf }: LoweredKernel,
+  kernel: number,
+  argument: (tensor: Tensor) => Tensor,
+): Step[] {
+  const memory = new Map<Buffer, Tensor>();
+  for (const buffer of new Set(routines.flatMap(({ params }) => params))) {
+    const tensor = tensorOf.get(buffer);
+    memory.set(
+      buffer,
+      tensor ? argument(tensor) : new Tensor(buffer.name, buffer.dtype, buffer.shape, { kind: 'placeholder' }),
+    );
+  }
+  return routines.map((routine) => ({
+    routine,
+    kernel,
+    args: routine.params.map((buffer) => memory.get(buffer) as Tensor),
+  }));
+}

@@ -1,0 +1,229 @@
+import { allOf, int } from '../../../ir/construct.ts';
+import { bytesOf } from '../../../ir/dtype.ts';
+import { Axis, type Expr, type Size, Value, type Var } from '../../../ir/expr.ts';
+import type { Routine } from '../../../ir/program.ts';
+import { unflatten, volume } from '../../../ir/shape.ts';
+import { proves, simplify } from '../../../ir/simplify.ts';
+import { type Allocate, type Buffer, type For, guarded, type If, type Stmt, type Store } from '../../../ir/stmt.ts';
+import { nodesOf } from '../../../ir/traverse.ts';
+import { exprsOf, readsOf, statementsOf, writesOf } from '../../../ir/traverse-stmt.ts';
+import type { WasmFunction } from '../abi.ts';
+import { Addresses } from './addresses.ts';
+import { type Code, type Ref, type Reusable, scalarType } from './code.ts';
+import { Memory } from './memory.ts';
+import { Registers } from './registers.ts';
+import { scalarConstant } from './scalar.ts';
+import { type LoopInfo, Scopes } from './scopes.ts';
+import { Values } from './values.ts';
+
+export const PARAMETERS = ['args', 'scratch', 'begin', 'end'] as const;
+const SCRATCH_ALIGNMENT = 64;
+
+/** The outermost parallel loops of a nest, and what one point of them does. */
+function tasksOf(nest: Stmt): { axes: Axis[]; body: Stmt } {
+  const axes: Axis[] = [];
+  const conditions: Expr[] = [];
+  let body = nest;
+  for (;;) {
+    const inner = body.kind === 'if' && body.body.kind === 'for' ? body.body : body;
+    if (inner.kind !== 'for' || inner.mode !== 'parallel') return { axes, body: guarded(allOf(conditions), body) };
+    if (body.kind === 'if') conditions.push(body.condition);
+    axes.push(inner.variable);
+    body = inner.body;
+  }
+}
+
+const writtenIn = (stmt: Stmt): Set<Buffer> => new Set(writesOf(stmt).map(({ buffer }) => buffer));
+
+function useCounts(nest: Stmt): Map<Expr, number> {
+  const roots = exprsOf(nest);
+  const counts = new Map<Expr, number>();
+  for (const used of [...roots, ...nodesOf(roots).flatMap(({ operands }) => operands)])
+    counts.set(used, (counts.get(used) ?? 0) + 1);
+  return counts;
+}
+
+/** Writes one routine as a function over a range of tasks. */
+export class FunctionWriter {
+  readonly #code: Code;
+  readonly #routine: Routine;
+  readonly #scopes: Scopes;
+  readonly #values: Values;
+  readonly #addresses: Addresses;
+  readonly #memory: Memory;
+  readonly #registers = new Map<Buffer, Registers>();
+  readonly #variables = new Map<Var, Reusable>();
+  readonly #sizes: Size[] = [];
+  readonly #parameters = PARAMETERS.map((name) => new Value(name, 'int32'));
+  #scratchInUse: Expr = int(0);
+  #scratchBytes: Expr = int(0);
+  #labels = 0;
+
+  /** `faultCode` gives the number that a run reports for a message. */
+  constructor(code: Code, routine: Routine, faultCode: (message: string) => number) {
+    const counts = useCounts(routine.body);
+    this.#code = code;
+    this.#routine = routine;
+    this.#scopes = new Scopes(code, writtenIn(routine.body));
+    this.#values = new Values(code, this.#scopes, {
+      variable: (variable) => this.#variable(variable),
+      load: ({ source, indices: [index] }) =>
+        this.#registers.get(source as Buffer)?.load(index) ?? this.#memory.load(source as Buffer, index),
+      loadSplat: ({ source, indices: [index] }) =>
+        this.#registers.has(source as Buffer) ? undefined : this.#memory.loadSplat(source as Buffer, index),
+      fault: (message) => code.emit(code.op('i32.store', 0, 4, code.i32(0), code.i32(faultCode(message)))),
+      usesOf: (expr) => counts.get(expr) ?? 1,
+    });
+    this.#addresses = new Addresses(code, this.#scopes, this.#values);
+    this.#memory = new Memory(code, this.#scopes, this.#values, this.#addresses);
+  }
+
+  /** Emits the body, and gives what the runtime needs to call it. */
+  write(): Omit<WasmFunction, 'exportName'> {
+    const code = this.#code;
+    for (const [i, parameter] of this.#parameters.entries())
+      this.#variables.set(parameter, () => code.module.local.get(i, code.binaryen.i32));
+    for (const [i, buffer] of this.#routine.params.entries()) {
+      const start = new Value(buffer.name, 'int32');
+      this.#variables.set(start, this.#argument(i));
+      this.#addresses.locate(buffer, start);
+    }
+    const { axes, body } = tasksOf(this.#routine.body);
+    const shape = axes.map(({ extent }) => extent);
+    const task = new Axis('task', volume(shape));
+    const [, , begin, end] = this.#parameters;
+    this.#loop({ variable: task, begin, end, writes: writtenIn(body) }, () => {
+      for (const [i, index] of unflatten(task, shape).entries()) {
+        this.#variables.set(axes[i], this.#values.kept(simplify(index)));
+        this.#scopes.declare(axes[i]);
+      }
+      this.#statement(body);
+    });
+    return { sizes: this.#sizes, tasks: task.extent, scratchBytes: this.#scratchBytes };
+  }
+
+  #argument(position: number): Reusable {
+    const code = this.#code;
+    return this.#scopes.at(0, () =>
+      code.keep(code.op('i32.load', 4 * position, 4, this.#variable(this.#parameters[0])), 'i32'),
+    );
+  }
+
+  #variable(variable: Var): Ref {
+    if (variable.kind === 'size' && !this.#variables.has(variable)) {
+      this.#variables.set(variable, this.#argument(this.#routine.params.length + this.#sizes.push(variable) - 1));
+    }
+    return (this.#variables.get(variable) as Reusable)();
+  }
+
+  #statement(stmt: Stmt): void {
+    switch (stmt.kind) {
+      case 'for':
+        this.#for(stmt);
+        break;
+      case 'store':
+        this.#store(stmt);
+        break;
+      case 'if':
+        this.#if(stmt);
+        break;
+      case 'block':
+        for (const part of stmt.statements) this.#statement(part);
+        break;
+      case 'allocate':
+        this.#allocate(stmt);
+        break;
+      case 'barrier':
+      case 'allReduce':
+        throw new Error(`a ${stmt.kind} cannot reach the wasm emitter`);
+    }
+  }
+
+  #for({ variable, begin, end, body }: For): void {
+    const isInnermost = !statementsOf(body).some(({ kind }) => kind === 'for');
+    this.#loop({ variable, begin, end, writes: writtenIn(body), pointers: isInnermost ? new Map() : undefined }, () =>
+      this.#statement(body),
+    );
+  }
+
+  /** A loop that tests at the bottom, on one of its pointers if nothing else needs its counter. */
+  #loop(info: LoopInfo, writeBody: () => void): void {
+    const code = this.#code;
+    const { variable, begin, end, pointers } = info;
+    const write = (): void => {
+      const label = `${variable.name}#${this.#labels++}`;
+      const counter = code.variable('i32');
+      let isCounted = false;
+      this.#variables.set(variable, () => {
+        isCounted = true;
+        return counter.get();
+      });
+      const body = this.#scopes.nested({ loop: info }, () => {
+        this.#scopes.declare(variable);
+        writeBody();
+      });
+      const advances = [...(pointers?.values() ?? [])].map(({ advance }) => advance());
+      const pace = isCounted ? undefined : [...(pointers?.values() ?? [])].find(({ last }) => last);
+      if (!pace) {
+        code.emit(counter.set(this.#values.scalar(begin)));
+        advances.push(counter.set(code.op('i32.add', counter.get(), code.i32(1))));
+      }
+      const bound = pace?.last?.() ?? (end.kind === 'const' ? this.#values.scalar(end) : this.#values.kept(end)());
+      const again = code.module.br(label, code.op('i32.ne', (pace ?? counter).get(), bound));
+      code.emit(code.module.loop(label, code.module.block(null, [body, ...advances, again])));
+    };
+    if (proves(begin.lt(end))) write();
+    else code.emit(code.module.if(this.#values.scalar(begin.lt(end)), this.#scopes.nested({}, write)));
+  }
+
+  #if({ condition, body }: If): void {
+    this.#values.prepare(condition);
+    const { mask, any } =
+      condition.lanes > 1
+        ? this.#values.activeLanes(condition, condition.lanes)
+        : { mask: undefined, any: this.#values.scalar(condition) };
+    this.#code.emit(
+      this.#code.module.if(
+        any,
+        this.#scopes.nested({ mask }, () => this.#statement(body)),
+      ),
+    );
+  }
+
+  #store({ writes }: Store): void {
+    const code = this.#code;
+    const stores = writes.map(({ buffer, indices: [index], value }) => {
+      this.#values.prepare(value);
+      const type = index.lanes > 1 ? 'v128' : scalarType(buffer.dtype);
+      const kept = this.#values.spread(value, index.lanes).map((quad) => quad.map((part) => code.keep(part, type)));
+      const registers = this.#registers.get(buffer);
+      const store = registers ? undefined : this.#memory.storeTo(buffer, index);
+      return () => (store ? store(kept) : registers?.store(index, kept, this.#scopes.mask));
+    });
+    for (const store of stores) store();
+    for (const { buffer } of writes) this.#scopes.forget(buffer);
+  }
+
+  #allocate({ buffer, body }: Allocate): void {
+    const code = this.#code;
+    const indices = [...readsOf(body), ...writesOf(body)]
+      .filter((access) => access.buffer === buffer)
+      .map((access) => access.indices[0]);
+    const registers = Registers.for(code, buffer, indices);
+    const before = this.#scratchInUse;
+    this.#scopes.declare(buffer);
+    this.#scopes.forget(buffer);
+    if (registers) {
+      this.#registers.set(buffer, registers);
+      registers.clear(() => scalarConstant(code, 0, buffer.dtype));
+    } else {
+      const bytes = volume(buffer.shape).mul(bytesOf(buffer.dtype));
+      this.#addresses.locate(buffer, this.#parameters[1].add(before));
+      this.#scratchInUse = simplify(before.add(bytes.ceilDiv(SCRATCH_ALIGNMENT).mul(SCRATCH_ALIGNMENT)));
+      this.#scratchBytes = simplify(this.#scratchBytes.max(this.#scratchInUse));
+    }
+    this.#statement(body);
+    this.#registers.delete(buffer);
+    this.#scratchInUse = before;
+  }
+}

@@ -1,0 +1,152 @@
+import type { Axis } from '../../../ir/expr.ts';
+import { estimate } from '../../../ir/shape.ts';
+import { storeAddresses } from '../../../schedule/access.ts';
+import { type Rule, scheduleFor } from '../../../schedule/rule.ts';
+import type { Schedule } from '../../../schedule/schedule.ts';
+import type { Stage } from '../../../schedule/stage.ts';
+import { type Compute, exprsIn } from '../../../te/definition.ts';
+import type { Kernel } from '../../../te/kernel.ts';
+import { slidingAxes } from '../../../te/patterns.ts';
+import { packConstants } from './packing.ts';
+import {
+  cheapestRun,
+  lanesFor,
+  lengthOf,
+  type Machine,
+  notConstantIn,
+  type Run,
+  runsOf,
+  spreadOverTasks,
+  vectorCost,
+  type Walk,
+  walkOf,
+  workOf,
+} from './walk.ts';
+
+/** Additions in flight at once: four hide the latency of one. */
+const CHAINS = 4;
+
+function sourceWalk({ record }: Stage): Walk {
+  const { reduction } = record.definition;
+  return walkOf(reduction ? [reduction.where, ...reduction.sources] : [], []);
+}
+
+/**
+ * Reduces along the lanes: partial results in a few vectors, those into one, and its lanes into the result.
+ * The partial results are computed at `site`, a data loop of the stage, or without one at the root.
+ */
+export function reduceAlongLanes(
+  schedule: Schedule,
+  stage: Stage,
+  machine: Machine,
+  site: (stage: Stage) => Axis | undefined,
+): void {
+  const [tensor] = stage.record.op.outputs;
+  const walk = sourceWalk(stage);
+  const runs = runsOf(stage.reduceAxes, walk);
+  const run = cheapestRun(runs, walk);
+  const partials: Stage[] = [];
+  const factor = (axis: Axis, lanes: number): Stage => {
+    const partial = schedule.stage(schedule.rfactor(tensor, stage.split(axis, { factor: lanes })[1]));
+    const [lane, ...rows] = partial.axes;
+    partials.push(partial.reorder(...rows, ...partial.reduceAxes, lane).vectorize(lane));
+    return partial;
+  };
+  if (run && lengthOf(run) >= 4) {
+    const most = (CHAINS * machine.lanes) / Math.min(2, stage.record.definition.reduction?.sources.length ?? 1);
+    const lanes = [32, 16, 8, 4].find(
+      (count) => count <= most && (count === 4 || 2 * count <= lengthOf(run)),
+    ) as number;
+    stage.reorder(...runs.filter((other) => other !== run).flat(), ...run);
+    factor(stage.fuse(...run), lanes);
+    if (lanes > 4) {
+      const second = factor(stage.reduceAxes[0], 4);
+      second.unroll(second.reduceAxes[0]);
+    }
+    stage.unroll(stage.reduceAxes[0]);
+  }
+  const loop = site(stage);
+  for (const partial of loop ? partials : []) partial.computeAt(stage, loop as Axis);
+}
+
+/** The one stage of a kernel that is a reduction with its epilogue, with any operands inlined. */
+function soleReduction(kernel: Kernel): { op: Compute; schedule: Schedule; stage: Stage } | undefined {
+  const [op] = kernel.stages;
+  if (!op.definition.reduction) return undefined;
+  const schedule = scheduleFor(kernel);
+  for (const operand of kernel.operands) schedule.stage(operand.outputs[0]).computeInline();
+  return { op, schedule, stage: schedule.stage(op.outputs[0]) };
+}
+
+/** Each output of a window is made by its own lane, and a short row of outputs shares the loads where windows overlap. */
+export const stencilRule = (machine: Machine): Rule => ({
+  name: 'stencil',
+  apply: (kernel, knob) => {
+    const sliding = slidingAxes(kernel.stages[0].definition);
+    const found = sliding.length > 0 ? soleReduction(kernel) : undefined;
+    if (!found) return undefined;
+    const { op, schedule, stage } = found;
+    const walk = walkOf(exprsIn(op.definition), storeAddresses(kernel, op), notConstantIn(kernel));
+    const [along] = cheapestRun(
+      stage.axes.map((axis) => [axis]),
+      walk,
+    ) as Run;
+    const beside = sliding.findLast((axis) => axis !== along);
+    const lanes = lanesFor(estimate(along.extent), knob('lanes', machine.lanes, [4, 8, 16]));
+    const steps = stage.reduceAxes;
+    packConstants(schedule, kernel, stage, { along, lanes, steps });
+
+    const [vectors, lane] = stage.split(along, { factor: lanes });
+    const width = beside && knob('width', widthFor(estimate(beside.extent)), [1, 2, 3, 4, 5, 6, 7, 8]);
+    const [tiles, ...point] = beside ? stage.split(beside, { factor: width as number }) : [];
+    const outer = stage.axes.filter((axis) => axis !== along).map((axis) => (axis === beside ? (tiles as Axis) : axis));
+    stage.reorder(...outer, vectors, ...steps, ...point, lane).vectorize(lane);
+    let taps = 1;
+    for (const axis of [...steps].reverse()) {
+      taps *= axis.extent.kind === 'const' ? estimate(axis.extent) : Infinity;
+      if (taps <= MAX_UNROLLED_TAPS) stage.unroll(axis);
+    }
+    for (const axis of point) stage.unroll(axis);
+    spreadOverTasks(stage, outer.length > 0 ? outer : [vectors], workOf(stage), outer.length > 0);
+    return schedule;
+  },
+});
+
+const MAX_UNROLLED_TAPS = 9;
+
+/** A tile of about four that divides the extent, or nearly. */
+const widthFor = (extent: number): number =>
+  [4, 5, 7, 3].find((width) => extent % width === 0) ?? Math.min(4, Math.max(1, extent));
+
+/** The lanes go along the reduced axes if those are contiguous, and otherwise each lane has a result of its own. */
+export const reductionRule = (machine: Machine): Rule => ({
+  name: 'reduction',
+  apply: (kernel, knob) => {
+    const found = soleReduction(kernel);
+    if (!found) return undefined;
+    const { op, schedule, stage } = found;
+    const work = workOf(stage);
+    const sources = sourceWalk(stage);
+    const runs = runsOf(stage.axes, walkOf(exprsIn(op.definition), storeAddresses(kernel, op)));
+    const [across, along] = [cheapestRun(runs, sources), cheapestRun(runsOf(stage.reduceAxes, sources), sources)];
+    // Adding up the lanes at the end costs about as much as this many more terms.
+    const finishing = along ? 1 + 16 / Math.max(1, lengthOf(stage.reduceAxes)) : Infinity;
+    if (!across || (along && vectorCost(along, sources) * finishing < vectorCost(across, sources))) {
+      reduceAlongLanes(schedule, stage, machine, ({ axes }) => axes.at(-1));
+      spreadOverTasks(stage, stage.axes, work, lengthOf(op.definition.reduction?.axes ?? []) >= 1024);
+      return schedule;
+    }
+    const loops = runs.map((run) => stage.fuse(...run));
+    const [vectorLoop] = loops.splice(runs.indexOf(across), 1);
+    const usual = Math.min(
+      32,
+      (2 * CHAINS * machine.lanes) / Math.min(2, op.definition.reduction?.sources.length ?? 1),
+    );
+    const [vectors, lane] = stage.split(vectorLoop, {
+      factor: lanesFor(lengthOf(across), knob('lanes', usual, [4, 8, 16, 32])),
+    });
+    stage.reorder(...loops, vectors, ...stage.reduceAxes, lane).vectorize(lane);
+    spreadOverTasks(stage, [...loops, vectors], work, true);
+    return schedule;
+  },
+});

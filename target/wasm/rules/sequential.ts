@@ -1,0 +1,46 @@
+import type { Axis } from '../../../ir/expr.ts';
+import { estimate } from '../../../ir/shape.ts';
+import { storeAddresses } from '../../../schedule/access.ts';
+import { type Rule, scheduleFor } from '../../../schedule/rule.ts';
+import { exprsIn } from '../../../te/definition.ts';
+import { packConstants } from './packing.ts';
+import { cheapestRun, lanesFor, type Machine, notConstantIn, spreadOverTasks, walkOf, workOf } from './walk.ts';
+
+/** A scan or a scatter takes its steps in order, and within a step uses vectors along an axis that allows them. */
+export const sequentialRule = (machine: Machine): Rule => ({
+  name: 'sequential',
+  apply: (kernel) => {
+    const [op] = kernel.stages;
+    const { recurrence, scatter, reduction } = op.definition;
+    if (!recurrence && !scatter) return undefined;
+    const schedule = scheduleFor(kernel);
+    const stage = schedule.stage(op.outputs[0]);
+    const having = (...roles: string[]): Axis[] =>
+      stage.axes.filter((axis) => roles.includes(stage.record.roles.get(axis) as string));
+    const walk = walkOf(exprsIn(op.definition), storeAddresses(kernel, op), notConstantIn(kernel));
+    const [along] =
+      cheapestRun(
+        having('data', 'coupled')
+          .filter(({ extent }) => estimate(extent) >= 4)
+          .map((axis) => [axis]),
+        walk,
+      ) ?? [];
+    const [free, coupled] = [having('data'), having('coupled')].map((axes) => axes.filter((axis) => axis !== along));
+    const inner: Axis[] = [...stage.reduceAxes];
+    if (along) {
+      // The sums of a recurrent cell share the registers.
+      const most = reduction
+        ? Math.min(32, machine.lanes * Math.max(1, Math.floor(8 / reduction.sources.length)))
+        : machine.lanes;
+      const lanes = lanesFor(estimate(along.extent), most);
+      packConstants(schedule, kernel, stage, { along, lanes, steps: stage.reduceAxes });
+      const [vectors, lane] = stage.split(along, { factor: lanes });
+      inner.unshift(vectors);
+      inner.push(lane);
+    }
+    stage.reorder(...free, ...having('ordered'), ...coupled, ...inner);
+    if (along) stage.vectorize(inner[inner.length - 1]);
+    spreadOverTasks(stage, free, workOf(stage), true);
+    return schedule;
+  },
+});

@@ -1,0 +1,120 @@
+import { intervalOf } from '../../../ir/bounds.ts';
+import type { Axis, Expr } from '../../../ir/expr.ts';
+import { estimate, estimateVolume, flatIndex } from '../../../ir/shape.ts';
+import { simplify } from '../../../ir/simplify.ts';
+import { loadsOf, postOrder, uses } from '../../../ir/traverse.ts';
+import { areContiguous, linearIn, strideOf } from '../../../schedule/access.ts';
+import type { Stage } from '../../../schedule/stage.ts';
+import type { Kernel } from '../../../te/kernel.ts';
+import type { Tensor } from '../../../te/tensor.ts';
+
+/** What the rules know about the engine. */
+export interface Machine {
+  /** The `float32` lanes of one register. */
+  readonly lanes: number;
+}
+
+/** Neighbouring axes that every access walks as if they were one. */
+export type Run = readonly Axis[];
+
+export const lengthOf = (run: Run): number => estimateVolume(run.map(({ extent }) => extent));
+
+/** How a stage goes through memory. */
+export interface Walk {
+  readonly addresses: readonly Expr[];
+  /** Axes that the formula also uses outside its subscripts, as padding does. Fusing one would bring in a division. */
+  readonly pinned: ReadonlySet<Axis>;
+}
+
+/** Constants can be laid out to suit the loops, so they need not count in choosing them. */
+export const notConstantIn =
+  (kernel: Kernel) =>
+  (tensor: Tensor): boolean =>
+    !kernel.constants.has(tensor);
+
+/** The walk of `stores`, and of the loads in `exprs` from tensors that pass `counts`. */
+export function walkOf(
+  exprs: readonly Expr[],
+  stores: readonly Expr[],
+  counts: (tensor: Tensor) => boolean = () => true,
+): Walk {
+  const loads = loadsOf(exprs).filter(({ source }) => counts(source as Tensor));
+  const outside = postOrder(exprs, (expr) => (expr.kind === 'load' ? [] : expr.operands));
+  return {
+    addresses: [...loads.map(({ indices, source }) => simplify(flatIndex(indices, source.shape))), ...stores],
+    pinned: new Set(outside.filter((expr) => expr.kind === 'axis')),
+  };
+}
+
+export function runsOf(axes: readonly Axis[], { addresses, pinned }: Walk): Run[] {
+  const runs: Axis[][] = [];
+  for (const [i, axis] of axes.entries()) {
+    const outer = axes[i - 1];
+    if (outer && !pinned.has(outer) && !pinned.has(axis) && areContiguous(addresses, outer, axis))
+      runs[runs.length - 1].push(axis);
+    else runs.push([axis]);
+  }
+  return runs;
+}
+
+function accessCost(address: Expr, axis: Axis): number {
+  if (!uses(address, axis)) return 0.5;
+  const stride = linearIn(address, axis)?.stride;
+  const [least, greatest] = stride ? intervalOf(stride) : [-Infinity, Infinity];
+  return least < 0 || greatest > 2 ? 4 : Math.max(1, greatest);
+}
+
+/** The relative cost of one element if the lanes of a vector go along `run`: gathers, and lanes left empty. */
+export function vectorCost(run: Run, { addresses }: Walk): number {
+  const length = Math.max(1, lengthOf(run));
+  const perVector = addresses.reduce((total, address) => total + accessCost(address, run[run.length - 1]), 2);
+  return (perVector * (Math.ceil(length / 4) * 4 + 1)) / length;
+}
+
+/** The cheapest run to vectorize; of equals, the innermost. */
+export function cheapestRun(runs: readonly Run[], walk: Walk): Run | undefined {
+  return runs.reduce(
+    (best: Run | undefined, run) => (best && vectorCost(best, walk) < vectorCost(run, walk) ? best : run),
+    undefined,
+  );
+}
+
+/** Whether some access is contiguous along `run` and jumps along `other`. */
+export function isContiguousOnlyAlong(run: Run, other: Run, { addresses }: Walk): boolean {
+  return addresses.some(
+    (address) => strideOf(address, run[run.length - 1]) === 1 && accessCost(address, other[other.length - 1]) > 2,
+  );
+}
+
+/** A vector no longer than `most` lanes, and no longer than `length` needs. */
+export const lanesFor = (length: number, most: number): number =>
+  Math.max(4, Math.min(most, Math.ceil(length / 4) * 4));
+
+/** Below this many operations, handing work to another thread costs more than it saves. */
+const MIN_PARALLEL_WORK = 1 << 16;
+const ENOUGH_TASKS = 32;
+
+/**
+ * Makes tasks of the stage's outermost `loops`. Besides feeding threads, that puts the work in a function which is
+ * called many times, and so is optimised during the first run. The last loop is split, never taken whole, unless `isTile`.
+ */
+export function spreadOverTasks(stage: Stage, loops: readonly Axis[], work: number, isTile = false): void {
+  let tasks = 1;
+  for (const axis of work < MIN_PARALLEL_WORK ? [] : loops) {
+    if (tasks >= ENOUGH_TASKS) return;
+    const length = estimate(axis.extent);
+    const chunk = Math.max(16, Math.ceil((length * tasks) / (2 * ENOUGH_TASKS)));
+    stage.parallel(
+      axis === loops.at(-1) && !isTile
+        ? stage.split(axis, { factor: axis.extent.kind === 'const' ? chunk : 256 })[0]
+        : axis,
+    );
+    tasks *= length;
+  }
+}
+
+/** The points of a stage's loops. A symbol counts as large, since a small run is over soon either way. */
+export function workOf({ axes, reduceAxes }: Pick<Stage, 'axes' | 'reduceAxes'>): number {
+  const extents = [...axes, ...reduceAxes].map(({ extent }) => extent);
+  return estimateVolume(extents) * (extents.every(({ kind }) => kind === 'const') ? 1 : MIN_PARALLEL_WORK);
+}

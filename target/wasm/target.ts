@@ -1,0 +1,57 @@
+import { TopiError } from '../../ir/errors.ts';
+import { isGpuAxis } from '../../ir/stmt.ts';
+import { statementsOf } from '../../ir/traverse-stmt.ts';
+import { expandFunctions } from '../../schedule/math/expand.ts';
+import type { Pass } from '../../schedule/pass.ts';
+import { flattenIndices } from '../../schedule/passes/flatten.ts';
+import { dropOptionalGuards, hoistGuards } from '../../schedule/passes/guards.ts';
+import { partitionLoops, versionTiles } from '../../schedule/passes/partition.ts';
+import { removeSingleIterations, unrollLoops } from '../../schedule/passes/unroll.ts';
+import { splitLongVectors, vectorizeLoops } from '../../schedule/passes/vectorize.ts';
+import type { Target } from '../../schedule/target.ts';
+import { contractionRule } from './rules/contraction.ts';
+import { pointwiseRule } from './rules/pointwise.ts';
+import { reductionRule, stencilRule } from './rules/reduction.ts';
+import { rowRule } from './rules/rows.ts';
+import { sequentialRule } from './rules/sequential.ts';
+import { widenHalves } from './widen-halves.ts';
+
+const refuseBindings: Pass = {
+  name: 'check',
+  run: (nest) => {
+    const bound = statementsOf(nest).find((stmt) => stmt.kind === 'for' && isGpuAxis(stmt.mode));
+    if (bound?.kind !== 'for') return nest;
+    const cause = `cannot bind axis "${bound.variable.name}" to ${bound.mode}: wasm has no GPU blocks or threads`;
+    throw new TopiError('schedule', `${cause}.\nUse parallel or vectorize instead, or build with the target cuda.`);
+  },
+};
+
+const PASSES: readonly Pass[] = [
+  refuseBindings,
+  removeSingleIterations,
+  splitLongVectors(4, 32),
+  dropOptionalGuards, // before flattening, while each index can be checked against its own extent
+  versionTiles,
+  partitionLoops, // before vectorize, so that the main loop has no mask
+  hoistGuards,
+  flattenIndices,
+  widenHalves,
+  expandFunctions, // on scalars, so that one expansion serves both kinds of code
+  unrollLoops, // makes the indices of register tiles constant
+  vectorizeLoops,
+];
+
+/** `wide` doubles the tiles, for an engine that pairs 128-bit operations into 256-bit ones. */
+export function wasmTarget(wide: boolean): Target {
+  const machine = { lanes: wide ? 8 : 4 };
+  return {
+    rules: [sequentialRule, rowRule, contractionRule, stencilRule, reductionRule, pointwiseRule].map((rule) =>
+      rule(machine),
+    ),
+    passes: PASSES,
+    gpu: false,
+    channelsLast: true,
+    packsAhead: true,
+    limits: { buffers: 1024, rowBytes: 1 << 18, parallelism: { rows: 2, work: 1 << 20 } },
+  };
+}
