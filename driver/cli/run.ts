@@ -1,0 +1,139 @@
+import { existsSync, statSync } from 'node:fs';
+import type { Argv, InferredOptionTypes } from 'yargs';
+import { encodeNpy } from '../../frontend/npy.ts';
+import type { Graph } from '../../graph/graph.ts';
+import { isFloat, type TensorValue } from '../../ir/dtype.ts';
+import { quote, TopiError } from '../../ir/errors.ts';
+import { scalarsOf } from '../../ir/scalar.ts';
+import { suggestion } from '../../ir/spelling.ts';
+import type { Manifest } from '../../runtime/manifest.ts';
+import type { Model, Tensors } from '../../runtime/model.ts';
+import type { Dims } from '../../runtime/sizes.ts';
+import { readManifest } from '../build-folder.ts';
+import { firstDifference } from '../compare.ts';
+import { loadCudaFolder } from '../cuda/package.ts';
+import { evaluate } from '../evaluate.ts';
+import { replaceFiles } from '../replace-files.ts';
+import { profileTable } from '../report/profile.ts';
+import { printable } from '../report/table.ts';
+import { timeKernels } from '../timing.ts';
+import { loadWasmFolder } from '../wasm/package.ts';
+import { BUILD_FLAGS, buildAndReport, buildOptionsOf, dimsOf, one, readModel, shapesOf, toggle } from './building.ts';
+import { badUsage, soleArgument } from './command.ts';
+import * as running from './running.ts';
+import { print, terminalWidth } from './terminal.ts';
+
+const SHOWN_VALUES = 8;
+const PROFILE_MS = 1500;
+
+const FLAGS = {
+  ...running.RUN_FLAGS,
+  random: toggle(running.RUN, 'Give seeded random values to the other inputs'),
+  o: one(running.RUN, 'A folder to write the outputs into, as .npy'),
+  emulate: toggle(running.RUN, 'CUDA: run on the CPU, which needs g++'),
+  check: toggle(running.RUN, 'Compare with the reference evaluator, which is slow'),
+  profile: toggle(running.RUN, "Print each kernel's time and rates"),
+  ...BUILD_FLAGS,
+};
+type Flags = InferredOptionTypes<typeof FLAGS>;
+
+interface Runnable {
+  readonly manifest: Manifest;
+  readonly load: (options: { threads: number; emulate?: boolean }) => Promise<Model>;
+  /** Absent for a folder. */
+  readonly graph?: Graph;
+  /** Sizes for random inputs, where the build has not taken them in. */
+  readonly dims?: Dims;
+}
+
+function fromFolder(folder: string, flags: Flags): Runnable {
+  const misplaced = [...Object.keys(BUILD_FLAGS), 'check'].find(
+    (flag) => flags[flag as keyof Flags] !== undefined && !(flags.random && (flag === 'dim' || flag === 'shape')),
+  );
+  if (misplaced) throw badUsage(`--${misplaced} needs the model's own file; ${folder} is already built`);
+  const manifest = readManifest(folder);
+  const fromShapes = Object.entries(shapesOf(flags)).flatMap(([name, shape]) => {
+    const port = running.portNamed(manifest, name);
+    const fits = port.shape.length === shape.length && port.shape.every((dim, i) => typeof dim !== 'number' || dim === shape[i]);
+    if (fits) return running.sizesIn(port, shape);
+    throw new TopiError('shape', `input ${quote(name)} has the shape [${port.shape}], and cannot be given [${shape}]`);
+  });
+  const dims = new Map([...fromShapes, ...Object.entries(dimsOf(flags))]);
+  const unknown = [...dims.keys()].find((symbol) => !manifest.symbols.includes(symbol));
+  if (unknown) throw new TopiError('input', `the model has no symbol ${quote(unknown)}${suggestion(unknown, manifest.symbols)}`);
+  const load: Runnable['load'] = ({ threads, emulate }) =>
+    manifest.target === 'wasm' ? loadWasmFolder(folder, manifest, { threads }) : loadCudaFolder(folder, manifest, { emulate });
+  return { manifest, load, dims };
+}
+
+async function fromModel(path: string, flags: Flags): Promise<Runnable> {
+  // Only CUDA is emulated, so the flag names its target.
+  const options = buildOptionsOf({ ...flags, target: flags.target ?? (flags.emulate ? 'cuda' : undefined) });
+  const graph = await readModel(path, flags);
+  const { artifact } = await buildAndReport(graph, options, flags);
+  return { manifest: artifact.manifest, load: (how) => artifact.load(how), graph };
+}
+
+function describe(name: string, { dtype, shape, data }: TensorValue): string {
+  const first = Array.from(scalarsOf({ dtype, shape, data: data.subarray(0, SHOWN_VALUES) } as TensorValue));
+  const values = first.map((value) => (isFloat(dtype) ? Number(Number(value).toPrecision(6)) : dtype === 'bool' ? value === 1 : value));
+  return `${printable(name)}: ${dtype}[${shape}] = [${values.join(', ')}${data.length > SHOWN_VALUES ? ', ...' : ''}]`;
+}
+
+/** One file for each output. Names are made safe, and distinct even where letter case is ignored. */
+function outputFiles(outputs: Tensors): Map<string, Uint8Array[]> {
+  const taken = new Set<string>();
+  const entries = Object.entries(outputs).map(([name, value]) => {
+    const base = [...name.replace(/^\.|[^\p{L}\p{N}_.-]/gu, '_')].slice(-50).join('');
+    let file = `${base}.npy`;
+    for (let copy = 2; taken.has(file.toLowerCase()); copy++) file = `${base}_${copy}.npy`;
+    taken.add(file.toLowerCase());
+    return [file, [encodeNpy(value)]] as [string, Uint8Array[]];
+  });
+  return new Map(entries);
+}
+
+function check(graph: Graph, inputs: Tensors, outputs: Tensors): void {
+  const difference = firstDifference(outputs, evaluate(graph, inputs));
+  if (difference) throw new TopiError('artifact', `the build and the reference evaluator disagree: ${difference}`);
+  print('The outputs agree with the reference evaluator.');
+}
+
+/** `topi-run`. */
+export async function runModelCommand(parser: Argv): Promise<void> {
+  const flags = await parser
+    .usage('$0 MODEL|DIR [options]\n\nRuns a model, or a folder that topi-build wrote, and prints its outputs.')
+    .options(FLAGS)
+    .example('$0 out --input x=x.npy -o results', 'Run a build, and save its outputs')
+    .example('$0 graph.json --random --check', 'Compare with the reference evaluator')
+    .example('$0 model.onnx --dim batch=1 --random --profile', 'See where the time goes')
+    .example('$0 graph.json --target cuda --emulate --random', 'Run the CUDA source without a GPU')
+    .parse();
+  const [path, threads] = [soleArgument(flags._, 'a model or a folder'), running.threadsOf(flags)];
+  const files = running.readInputs(flags);
+  const isFolder = existsSync(path) && statSync(path).isDirectory();
+  const { manifest, load, graph, dims } = isFolder ? fromFolder(path, flags) : await fromModel(path, flags);
+  if (manifest.target === 'wasm' && flags.emulate) throw badUsage('--emulate is for CUDA, and this build is for wasm');
+  if (manifest.target === 'wasm') running.prepareEngine(manifest.wide);
+
+  const given = running.convertInputs(manifest, files);
+  const inputs = flags.random ? running.withRandomInputs(manifest, given, dims) : given;
+  const missing = manifest.inputs.find(({ name }) => !Object.hasOwn(inputs, name));
+  if (missing) throw new TopiError('input', `missing input ${quote(missing.name)}; give --input ${missing.name}=FILE.npy, or --random`);
+
+  const model = await load({ threads, emulate: flags.emulate });
+  try {
+    running.noteFewerThreads(model);
+    const outputs = await model.run(inputs);
+    for (const { name } of manifest.outputs) print(describe(name, outputs[name]));
+    if (flags.check && graph) check(graph, inputs, outputs);
+    if (flags.profile) print(`\n${profileTable(manifest, (await timeKernels([model], inputs, PROFILE_MS))[0], terminalWidth())}`);
+    if (flags.o) {
+      const written = outputFiles(outputs);
+      await replaceFiles(flags.o, written);
+      print(`Wrote ${[...written.keys()].join(', ')} into ${flags.o}`);
+    }
+  } finally {
+    await model.dispose();
+  }
+}
