@@ -1,13 +1,17 @@
+export { type Artifact, type BuildOptions, build } from './driver/build.ts';
 export { evaluate } from './driver/evaluate.ts';
 export { readGraph } from './driver/read-graph.ts';
 export type { ReadOptions } from './frontend/options.ts';
 export { type Comprehension, tc } from './frontend/tc/template.ts';
+export type { FusionGroup, GroupBoundary, GroupMember } from './fuse/report.ts';
 export { stopFusion } from './graph/boundary.ts';
 export type { Graph, GraphLike } from './graph/graph.ts';
 export { broadcastConstraint, broadcastShapes, isBroadcastable } from './ir/broadcast.ts';
 export type { DType, TensorValue } from './ir/dtype.ts';
 export { type ErrorCode, TopiError } from './ir/errors.ts';
 export { fromBfloat16Bits, fromFloat16Bits, tensorOf, toBfloat16Bits, toFloat16Bits } from './ir/scalar.ts';
+export type { Manifest } from './runtime/manifest.ts';
+export type { Model, PreparedRun, WasmLoadOptions, WasmModel } from './runtime/model.ts';
 export { type Lowered, lower } from './schedule/lower/lower.ts';
 export { replaySchedule } from './schedule/replay.ts';
 export { createSchedule, type Schedule } from './schedule/schedule.ts';

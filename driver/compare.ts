@@ -8,8 +8,10 @@ const TOLERANCES: Partial<Record<DType, number>> = { bfloat16: 4e-2, float16: 1e
 
 function rootMeanSquare(values: ArrayLike<number>): number {
   let [largest, sum] = [0, 0];
-  for (let i = 0; i < values.length; i++) if (Number.isFinite(values[i])) largest = Math.max(largest, Math.abs(values[i]));
-  for (let i = 0; i < values.length; i++) if (Number.isFinite(values[i]) && largest > 0) sum += (values[i] / largest) ** 2;
+  for (let i = 0; i < values.length; i++)
+    if (Number.isFinite(values[i])) largest = Math.max(largest, Math.abs(values[i]));
+  for (let i = 0; i < values.length; i++)
+    if (Number.isFinite(values[i]) && largest > 0) sum += (values[i] / largest) ** 2;
   return largest * Math.sqrt(sum / values.length);
 }
 

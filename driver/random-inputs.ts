@@ -29,7 +29,8 @@ export function randomInputs(signature: Signature, dims: Dims, ports: readonly P
   const valueOf = (port: PortInfo): TensorValue => {
     const tensor = zeros(port.dtype, port.shape.map(sizeOf));
     const { binds } = port;
-    const draw = binds === undefined ? drawing(port, randomStream(signature.inputs.indexOf(port))) : () => sizeOf(binds);
+    const draw =
+      binds === undefined ? drawing(port, randomStream(signature.inputs.indexOf(port))) : () => sizeOf(binds);
     const encode = encoding(port.dtype);
     for (let i = 0, count = elementCount(tensor.shape); i < count; i++) tensor.data[i] = encode(draw());
     return tensor;

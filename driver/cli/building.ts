@@ -19,11 +19,25 @@ import { assignments, parseConstant, parseShape, parseSize } from './values.ts';
 // What the three commands share: from a model's file and some flags to an artifact.
 
 /** A flag with one value. Given twice, the last counts. */
-export const one = (group: string, describe: string): Options & { coerce: (value: string) => string } =>
-  ({ group, describe, type: 'string', requiresArg: true, coerce: (value: string | string[]) => [value].flat().at(-1) as string });
-export const many = (group: string, describe: string): Options & { type: 'string'; array: true } =>
-  ({ group, describe, type: 'string', array: true, requiresArg: true });
-export const toggle = (group: string, describe: string): Options & { type: 'boolean' } => ({ group, describe, type: 'boolean' });
+export const one = (group: string, describe: string): Options & { coerce: (value: string) => string } => ({
+  group,
+  describe,
+  type: 'string',
+  requiresArg: true,
+  coerce: (value: string | string[]) => [value].flat().at(-1) as string,
+});
+export const many = (group: string, describe: string): Options & { type: 'string'; array: true } => ({
+  group,
+  describe,
+  type: 'string',
+  array: true,
+  requiresArg: true,
+});
+export const toggle = (group: string, describe: string): Options & { type: 'boolean' } => ({
+  group,
+  describe,
+  type: 'boolean',
+});
 
 const [MODEL, BUILD, INSPECT] = ['The model:', 'The build:', 'Looking inside:'];
 
@@ -48,7 +62,8 @@ export type BuildFlags = InferredOptionTypes<typeof BUILD_FLAGS>;
 
 export const shapesOf = (flags: BuildFlags): Record<string, (number | string)[]> =>
   assignments('shape', 'x=1,3,224,224', flags.shape, parseShape);
-export const dimsOf = (flags: BuildFlags): Record<string, number> => assignments('dim', 'batch=8', flags.dim, parseSize);
+export const dimsOf = (flags: BuildFlags): Record<string, number> =>
+  assignments('dim', 'batch=8', flags.dim, parseSize);
 
 function drawingFormat(path: string): DrawingFormat {
   const format = DRAWING_FORMATS.find((name) => extname(path).toLowerCase() === `.${name}`);
@@ -86,13 +101,18 @@ export async function readModel(path: string, flags: BuildFlags): Promise<Graph>
 }
 
 /** Builds with a progress bar, and gives the reports that the flags ask for. */
-export async function buildAndReport(graph: Graph, options: BuildOptions, flags: BuildFlags): ReturnType<typeof buildWith> {
+export async function buildAndReport(
+  graph: Graph,
+  options: BuildOptions,
+  flags: BuildFlags,
+): ReturnType<typeof buildWith> {
   const wanted = flags.dump ?? [];
   const passes = new Set<string>();
   const dumps: string[] = [];
   const onPass = (pass: string, routine: string, nest: Stmt): void => {
     passes.add(pass);
-    if (wanted.includes(pass) || wanted.includes('all')) dumps.push(`// ${routine}, after ${pass}\n${printStmt(nest)}\n`);
+    if (wanted.includes(pass) || wanted.includes('all'))
+      dumps.push(`// ${routine}, after ${pass}\n${printStmt(nest)}\n`);
   };
   const built = await withProgress('compiling {bar} {value} of {total} kernels', (onProgress) =>
     buildWith(graph, { ...options, onProgress }, { onPass }),

@@ -54,15 +54,19 @@ function fromFolder(folder: string, flags: Flags): Runnable {
   const manifest = readManifest(folder);
   const fromShapes = Object.entries(shapesOf(flags)).flatMap(([name, shape]) => {
     const port = running.portNamed(manifest, name);
-    const fits = port.shape.length === shape.length && port.shape.every((dim, i) => typeof dim !== 'number' || dim === shape[i]);
+    const fits =
+      port.shape.length === shape.length && port.shape.every((dim, i) => typeof dim !== 'number' || dim === shape[i]);
     if (fits) return running.sizesIn(port, shape);
     throw new TopiError('shape', `input ${quote(name)} has the shape [${port.shape}], and cannot be given [${shape}]`);
   });
   const dims = new Map([...fromShapes, ...Object.entries(dimsOf(flags))]);
   const unknown = [...dims.keys()].find((symbol) => !manifest.symbols.includes(symbol));
-  if (unknown) throw new TopiError('input', `the model has no symbol ${quote(unknown)}${suggestion(unknown, manifest.symbols)}`);
+  if (unknown)
+    throw new TopiError('input', `the model has no symbol ${quote(unknown)}${suggestion(unknown, manifest.symbols)}`);
   const load: Runnable['load'] = ({ threads, emulate }) =>
-    manifest.target === 'wasm' ? loadWasmFolder(folder, manifest, { threads }) : loadCudaFolder(folder, manifest, { emulate });
+    manifest.target === 'wasm'
+      ? loadWasmFolder(folder, manifest, { threads })
+      : loadCudaFolder(folder, manifest, { emulate });
   return { manifest, load, dims };
 }
 
@@ -76,7 +80,9 @@ async function fromModel(path: string, flags: Flags): Promise<Runnable> {
 
 function describe(name: string, { dtype, shape, data }: TensorValue): string {
   const first = Array.from(scalarsOf({ dtype, shape, data: data.subarray(0, SHOWN_VALUES) } as TensorValue));
-  const values = first.map((value) => (isFloat(dtype) ? Number(Number(value).toPrecision(6)) : dtype === 'bool' ? value === 1 : value));
+  const values = first.map((value) =>
+    isFloat(dtype) ? Number(Number(value).toPrecision(6)) : dtype === 'bool' ? value === 1 : value,
+  );
   return `${printable(name)}: ${dtype}[${shape}] = [${values.join(', ')}${data.length > SHOWN_VALUES ? ', ...' : ''}]`;
 }
 
@@ -119,7 +125,11 @@ export async function runModelCommand(parser: Argv): Promise<void> {
   const given = running.convertInputs(manifest, files);
   const inputs = flags.random ? running.withRandomInputs(manifest, given, dims) : given;
   const missing = manifest.inputs.find(({ name }) => !Object.hasOwn(inputs, name));
-  if (missing) throw new TopiError('input', `missing input ${quote(missing.name)}; give --input ${missing.name}=FILE.npy, or --random`);
+  if (missing)
+    throw new TopiError(
+      'input',
+      `missing input ${quote(missing.name)}; give --input ${missing.name}=FILE.npy, or --random`,
+    );
 
   const model = await load({ threads, emulate: flags.emulate });
   try {
@@ -127,7 +137,8 @@ export async function runModelCommand(parser: Argv): Promise<void> {
     const outputs = await model.run(inputs);
     for (const { name } of manifest.outputs) print(describe(name, outputs[name]));
     if (flags.check && graph) check(graph, inputs, outputs);
-    if (flags.profile) print(`\n${profileTable(manifest, (await timeKernels([model], inputs, PROFILE_MS))[0], terminalWidth())}`);
+    if (flags.profile)
+      print(`\n${profileTable(manifest, (await timeKernels([model], inputs, PROFILE_MS))[0], terminalWidth())}`);
     if (flags.o) {
       const written = outputFiles(outputs);
       await replaceFiles(flags.o, written);

@@ -60,7 +60,9 @@ export function convertInputs(signature: Signature, given: Tensors): Tensors {
 
 /** The sizes that a shape for `port` gives to its symbols. */
 export const sizesIn = (port: PortInfo, shape: readonly (number | string)[]): [string, number][] =>
-  port.shape.flatMap((dim, axis) => (typeof dim === 'string' && typeof shape[axis] === 'number' ? [[dim, shape[axis]]] : []));
+  port.shape.flatMap((dim, axis) =>
+    typeof dim === 'string' && typeof shape[axis] === 'number' ? [[dim, shape[axis]]] : [],
+  );
 
 /** `given`, and seeded values for the other inputs. A symbol that nothing gives a size is 1. */
 export function withRandomInputs(signature: Signature, given: Tensors, chosen: Dims = new Map()): Tensors {

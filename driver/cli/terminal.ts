@@ -6,14 +6,22 @@ export const terminalWidth = (): number => process.stdout.columns || Number(proc
 export const print = (text: string): void => void process.stdout.write(`${text}\n`);
 
 /** Notes and errors go to stderr, so that stdout holds only what was asked for. */
-export const note = (text: string): void => void process.stderr.write(`${text.split('\n').map(printable).join('\n')}\n`);
+export const note = (text: string): void =>
+  void process.stderr.write(`${text.split('\n').map(printable).join('\n')}\n`);
 
 /** Runs `action` under a progress bar, which shows only on a terminal and leaves no trace. */
 export async function withProgress<T>(
   format: string,
   action: (update: (done: number, total: number) => void) => Promise<T>,
 ): Promise<T> {
-  const bar = new SingleBar({ format, stream: process.stderr, barsize: 30, clearOnComplete: true, linewrap: true, gracefulExit: false });
+  const bar = new SingleBar({
+    format,
+    stream: process.stderr,
+    barsize: 30,
+    clearOnComplete: true,
+    linewrap: true,
+    gracefulExit: false,
+  });
   let isShown = false;
   try {
     return await action((done, total) => {

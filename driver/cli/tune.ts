@@ -22,7 +22,9 @@ function report({ tried, failed, isComplete, gains }: TuneSummary, { groups }: A
     String(kernel + 1),
     groups[kernel].name,
     `${speedup.toFixed(2)}x`,
-    Object.entries(knobs).map(([name, value]) => `${name}=${value}`).join(' '),
+    Object.entries(knobs)
+      .map(([name, value]) => `${name}=${value}`)
+      .join(' '),
   ]);
   print(rows.length > 0 ? table(COLUMNS, rows, terminalWidth()) : "No choice beat the rules' own.");
   const outlook = isComplete ? 'Nothing is left to try.' : 'Run it again to search further.';
@@ -45,9 +47,11 @@ export async function tuneCommand(parser: Argv): Promise<void> {
     .parse();
   const [path, threads] = [soleArgument(flags._, 'a model'), running.threadsOf(flags)];
   const seconds = Number(flags.seconds ?? 60);
-  if (!(seconds > 0 && seconds < Infinity)) throw badUsage(`--seconds takes a number above 0, not ${quote(flags.seconds ?? '')}`);
+  if (!(seconds > 0 && seconds < Infinity))
+    throw badUsage(`--seconds takes a number above 0, not ${quote(flags.seconds ?? '')}`);
   const { tuning, ...options } = buildOptionsOf(flags);
-  if (flags.o && tuning && flags.o !== tuning) throw badUsage('-o and --tuning name different files; join them with cat first');
+  if (flags.o && tuning && flags.o !== tuning)
+    throw badUsage('-o and --tuning name different files; join them with cat first');
   const file = flags.o || tuning || 'tuning.jsonl';
   if (options.target === 'wasm') running.prepareEngine(options.wide);
 

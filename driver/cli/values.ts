@@ -28,7 +28,10 @@ export function assignments<T>(
 
 /** The items of `1,2`, `[1, 2]` or `(1, 2,)`. */
 function itemsOf(text: string): string[] {
-  const inner = text.trim().replace(/^\[(.*)\]$|^\((.*)\)$/, '$1$2').replace(/,\s*$/, '');
+  const inner = text
+    .trim()
+    .replace(/^\[(.*)\]$|^\((.*)\)$/, '$1$2')
+    .replace(/,\s*$/, '');
   return inner.trim() === '' ? [] : inner.split(',').map((item) => item.trim());
 }
 

@@ -30,7 +30,11 @@ export interface Setting {
 }
 
 /** What runs the kernels: this process's V8, or a generation of GPUs. */
-export function platformOf({ target = 'wasm', wide, arch = 'default' }: Setting): Pick<TuningRecord, 'target' | 'engine'> {
+export function platformOf({
+  target = 'wasm',
+  wide,
+  arch = 'default',
+}: Setting): Pick<TuningRecord, 'target' | 'engine'> {
   const v8 = `v8-${process.versions.v8.split('.', 2).join('.')}-${process.arch}${wide ? '-wide' : ''}`;
   return { target, engine: target === 'wasm' ? v8 : arch };
 }
@@ -45,12 +49,17 @@ function parseLine(line: string): TuningRecord | undefined {
 
 /** The records in a file that were measured in `setting`. A damaged line costs only itself. */
 export function readRecords(path: string, setting: Setting): TuningRecord[] {
-  const lines = new TextDecoder().decode(readUserFile(path)).split('\n').map((line) => line.trim()).filter(Boolean);
+  const lines = new TextDecoder()
+    .decode(readUserFile(path))
+    .split('\n')
+    .map((line) => line.trim())
+    .filter(Boolean);
   const records = lines.flatMap((line) => parseLine(line) ?? []);
   if (records.length === 0 && lines.length > 0) {
     throw new TopiError('file', `${quote(path)} is not a file of tuning records, as topi-tune writes them`);
   }
-  if (records.length < lines.length) warn(`${quote(path)}: passed over ${lines.length - records.length} damaged line(s)`);
+  if (records.length < lines.length)
+    warn(`${quote(path)}: passed over ${lines.length - records.length} damaged line(s)`);
   const { target, engine } = platformOf(setting);
   return records.filter((record) => record.target === target && record.engine === engine);
 }

@@ -73,11 +73,14 @@ export async function search<T extends Trial>(lab: Laboratory<T>, earlier: reado
 
   while (!lab.isOver()) {
     const holder = await lab.attempt(withBest());
-    if (!holder) throw new TopiError('file', 'the kept tuning records give a wrong result; remove them, and tune again');
+    if (!holder)
+      throw new TopiError('file', 'the kept tuning records give a wrong result; remove them, and tune again');
     try {
       for (let won = false; !won && !lab.isOver(); ) {
         const candidates = [...holder.knobs].flatMap(([key, settings]) => {
-          const next = neighbours(best.get(key)?.knobs ?? {}, settings).find((knobs) => !tried.has(identity(key, knobs)));
+          const next = neighbours(best.get(key)?.knobs ?? {}, settings).find(
+            (knobs) => !tried.has(identity(key, knobs)),
+          );
           return next ? [[key, next] as const] : [];
         });
         if (candidates.length === 0) return true;

@@ -58,7 +58,9 @@ export async function tune(graph: Buildable, options: BuildOptions, how: TuneOpt
     let model: Model | undefined;
     try {
       const isUntuned = untuned.tunables.every(({ key }) => !choices.has(key));
-      const { artifact, tunables } = isUntuned ? untuned : await buildWith(graph, options, { knobs: (key) => choices.get(key) });
+      const { artifact, tunables } = isUntuned
+        ? untuned
+        : await buildWith(graph, options, { knobs: (key) => choices.get(key) });
       const loaded = await load(artifact);
       model = loaded;
       if (firstDifference(await loaded.run(inputs), expected) === undefined) {
@@ -82,7 +84,9 @@ export async function tune(graph: Buildable, options: BuildOptions, how: TuneOpt
   async function race(holder: LoadedTrial, challenger: LoadedTrial): Promise<Map<string, number>> {
     const [held, challenged] = await timeKernels([holder.model, challenger.model], inputs, RACE_MS);
     const gain = (key: string, kernel: number): number => held[kernel] / challenged[challenger.kernels.get(key) ?? -1];
-    return new Map([...holder.kernels].map(([key, kernel]) => [key, Number.isFinite(gain(key, kernel)) ? gain(key, kernel) : 1]));
+    return new Map(
+      [...holder.kernels].map(([key, kernel]) => [key, Number.isFinite(gain(key, kernel)) ? gain(key, kernel) : 1]),
+    );
   }
 
   const isComplete = await search(

@@ -1,0 +1,77 @@
+import { create, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
+import { AttributeProto_AttributeType, type GraphProtoSchema, ModelProtoSchema, TensorProto_DataType } from 'onnx-buf';
+import { randomStream } from '../../driver/random-inputs.ts';
+import { bytesIn, elementCount, type TensorValue } from '../../ir/dtype.ts';
+import { tensorOf } from '../../ir/scalar.ts';
+
+type Graph = Required<MessageInitShape<typeof GraphProtoSchema>>;
+type Attributes = Readonly<Record<string, number | readonly number[]>>;
+
+const typeOf = ({ dtype }: TensorValue): number => TensorProto_DataType[dtype === 'int64' ? 'INT64' : 'FLOAT'];
+
+/** Writes an ONNX model node by node, with seeded inputs, so that every runtime is given the same graph. */
+export class OnnxWriter {
+  readonly inputs: Record<string, TensorValue> = {};
+  readonly weights: Record<string, TensorValue> = {};
+  readonly #nodes: Graph['node'][number][] = [];
+  readonly #random = randomStream(0);
+  #values = 0;
+
+  uniform(shape: readonly number[], low = -1, high = 1): TensorValue {
+    const data = new Float32Array(elementCount(shape)).map(() => low + (high - low) * this.#random());
+    return { dtype: 'float32', shape, data };
+  }
+
+  input(name: string, value: TensorValue | number[]): string {
+    this.inputs[name] = Array.isArray(value) ? this.uniform(value) : value;
+    return name;
+  }
+
+  weight(name: string, shape: readonly number[], bound = 0.1): string {
+    this.weights[name] = this.uniform(shape, -bound, bound);
+    return name;
+  }
+
+  constant(value: TensorValue): string {
+    const name = `constant${this.#values++}`;
+    this.weights[name] = value;
+    return name;
+  }
+
+  /** A node with several results. A number among the operands is a `float32` scalar. */
+  nodes(
+    results: number,
+    opType: string,
+    operands: readonly (string | number)[],
+    attributes: Attributes = {},
+  ): string[] {
+    const { INT, INTS } = AttributeProto_AttributeType;
+    const input = operands.map((x) => (typeof x === 'string' ? x : this.constant(tensorOf('float32', [], [x]))));
+    const output = Array.from({ length: results }, () => `${opType}${this.#values++}`);
+    const attribute = Object.entries(attributes).map(([name, value]) =>
+      typeof value === 'number' ? { name, type: INT, i: BigInt(value) } : { name, type: INTS, ints: value.map(BigInt) },
+    );
+    this.#nodes.push({ name: output[0], opType, input, output, attribute });
+    return output;
+  }
+
+  node(opType: string, operands: readonly (string | number)[], attributes?: Attributes): string {
+    return this.nodes(1, opType, operands, attributes)[0];
+  }
+
+  bytes(outputs: readonly string[]): Uint8Array {
+    const input = Object.entries(this.inputs).map(([name, value]): Graph['input'][number] => {
+      const dim = value.shape.map((extent) => ({ value: { case: 'dimValue' as const, value: BigInt(extent) } }));
+      return { name, type: { value: { case: 'tensorType', value: { elemType: typeOf(value), shape: { dim } } } } };
+    });
+    const initializer = Object.entries(this.weights).map(([name, value]) => ({
+      name,
+      dataType: typeOf(value),
+      dims: value.shape.map(BigInt),
+      rawData: bytesIn(value),
+    }));
+    const graph = { name: 'bench', node: this.#nodes, input, initializer, output: outputs.map((name) => ({ name })) };
+    const opsetImport = [{ domain: '', version: 20n }];
+    return toBinary(ModelProtoSchema, create(ModelProtoSchema, { irVersion: 9n, opsetImport, graph }));
+  }
+}
