@@ -26,7 +26,7 @@ function drawing({ dtype }: PortInfo, next: () => number): () => number {
 /** Seeded values for `ports`, which are inputs of the model, at the given sizes. */
 export function randomInputs(signature: Signature, dims: Dims, ports: readonly PortInfo[] = signature.inputs): Tensors {
   const sizeOf = checkRequirements(signature, dims);
-  const valueOf = (port: PortInfo): TensorValue => {
+  const randomFor = (port: PortInfo): TensorValue => {
     const tensor = zeros(port.dtype, port.shape.map(sizeOf));
     const { binds } = port;
     const draw =
@@ -35,5 +35,5 @@ export function randomInputs(signature: Signature, dims: Dims, ports: readonly P
     for (let i = 0, count = elementCount(tensor.shape); i < count; i++) tensor.data[i] = encode(draw());
     return tensor;
   };
-  return Object.fromEntries(ports.map((port) => [port.name, valueOf(port)]));
+  return Object.fromEntries(ports.map((port) => [port.name, randomFor(port)]));
 }

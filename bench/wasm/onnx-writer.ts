@@ -1,10 +1,17 @@
-import { create, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
-import { AttributeProto_AttributeType, type GraphProtoSchema, ModelProtoSchema, TensorProto_DataType } from 'onnx-buf';
+import { create, toBinary } from '@bufbuild/protobuf';
+import {
+  AttributeProto_AttributeType,
+  ModelProtoSchema,
+  type NodeProto,
+  NodeProtoSchema,
+  TensorProto_DataType,
+  type ValueInfoProto,
+  ValueInfoProtoSchema,
+} from 'onnx-buf';
 import { randomStream } from '../../driver/random-inputs.ts';
 import { bytesIn, elementCount, type TensorValue } from '../../ir/dtype.ts';
 import { tensorOf } from '../../ir/scalar.ts';
 
-type Graph = Required<MessageInitShape<typeof GraphProtoSchema>>;
 type Attributes = Readonly<Record<string, number | readonly number[]>>;
 
 const typeOf = ({ dtype }: TensorValue): number => TensorProto_DataType[dtype === 'int64' ? 'INT64' : 'FLOAT'];
@@ -13,7 +20,7 @@ const typeOf = ({ dtype }: TensorValue): number => TensorProto_DataType[dtype ==
 export class OnnxWriter {
   readonly inputs: Record<string, TensorValue> = {};
   readonly weights: Record<string, TensorValue> = {};
-  readonly #nodes: Graph['node'][number][] = [];
+  readonly #nodes: NodeProto[] = [];
   readonly #random = randomStream(0);
   #values = 0;
 
@@ -51,7 +58,7 @@ export class OnnxWriter {
     const attribute = Object.entries(attributes).map(([name, value]) =>
       typeof value === 'number' ? { name, type: INT, i: BigInt(value) } : { name, type: INTS, ints: value.map(BigInt) },
     );
-    this.#nodes.push({ name: output[0], opType, input, output, attribute });
+    this.#nodes.push(create(NodeProtoSchema, { name: output[0], opType, input, output, attribute }));
     return output;
   }
 
@@ -60,9 +67,10 @@ export class OnnxWriter {
   }
 
   bytes(outputs: readonly string[]): Uint8Array {
-    const input = Object.entries(this.inputs).map(([name, value]): Graph['input'][number] => {
+    const input = Object.entries(this.inputs).map(([name, value]): ValueInfoProto => {
       const dim = value.shape.map((extent) => ({ value: { case: 'dimValue' as const, value: BigInt(extent) } }));
-      return { name, type: { value: { case: 'tensorType', value: { elemType: typeOf(value), shape: { dim } } } } };
+      const tensor = { elemType: typeOf(value), shape: { dim } };
+      return create(ValueInfoProtoSchema, { name, type: { value: { case: 'tensorType', value: tensor } } });
     });
     const initializer = Object.entries(this.weights).map(([name, value]) => ({
       name,

@@ -2,6 +2,7 @@ import { appendFileSync } from 'node:fs';
 import { z } from 'zod';
 import { quote, TopiError } from '../../ir/errors.ts';
 import { warn } from '../../ir/warnings.ts';
+import { DEFAULT_ARCH } from '../../target/cuda/arch.ts';
 import { readUserFile } from '../read-file.ts';
 import { writeFailure } from '../replace-files.ts';
 
@@ -33,7 +34,7 @@ export interface Setting {
 export function platformOf({
   target = 'wasm',
   wide,
-  arch = 'default',
+  arch = DEFAULT_ARCH,
 }: Setting): Pick<TuningRecord, 'target' | 'engine'> {
   const v8 = `v8-${process.versions.v8.split('.', 2).join('.')}-${process.arch}${wide ? '-wide' : ''}`;
   return { target, engine: target === 'wasm' ? v8 : arch };

@@ -1,0 +1,48 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { delimiter, extname, join } from 'node:path';
+import { chromium } from 'playwright-core';
+
+const executablePath = (process.env.PATH ?? '')
+  .split(delimiter)
+  .flatMap((folder) => ['chromium', 'chromium-browser', 'google-chrome'].map((name) => join(folder, name)))
+  .find(existsSync);
+
+/** A `describe` whose tests get `open(url)`. Without Chromium it is skipped, unless this is CI. */
+export function describeInBrowser(title, define) {
+  if (!executablePath && !process.env.CI) return describe.skip(`${title} (needs Chromium on PATH)`, () => define());
+  return describe(title, () => {
+    let browser;
+    beforeAll(async () => {
+      if (!executablePath) throw new Error('CI needs Chromium on PATH');
+      browser = await chromium.launch({ executablePath, args: ['--disable-quic'] });
+    });
+    afterAll(() => browser?.close());
+    define(async (url) => {
+      const page = await browser.newPage({ viewport: { width: 1400, height: 850 } });
+      await page.goto(url);
+      return page;
+    });
+  });
+}
+
+const TYPES = { '.html': 'text/html', '.js': 'text/javascript', '.mjs': 'text/javascript' };
+const servers = [];
+afterAll(() => {
+  for (const server of servers) server.close().closeAllConnections();
+});
+
+export const ISOLATED = { 'Cross-Origin-Opener-Policy': 'same-origin', 'Cross-Origin-Embedder-Policy': 'require-corp' };
+
+/** Serves `folder` on the loopback address until the file's tests end, and gives its URL. */
+export async function serve(folder, headers = {}) {
+  const server = createServer(({ url }, response) => {
+    const path = join(folder, url === '/' ? 'index.html' : new URL(url, 'http://localhost').pathname);
+    if (!existsSync(path)) return void response.writeHead(404).end();
+    response.writeHead(200, { ...headers, 'Content-Type': TYPES[extname(path)] ?? 'application/octet-stream' });
+    response.end(readFileSync(path));
+  });
+  servers.push(server);
+  await new Promise((resolve) => server.listen(0, '127.0.0.1', resolve));
+  return `http://127.0.0.1:${server.address().port}/`;
+}
