@@ -56,11 +56,10 @@ const FILES = {
     });`,
 };
 
-let artifact;
+const building = buildProduct();
 async function site() {
-  artifact ??= await buildProduct();
   const folder = temporaryFolder();
-  await artifact.write(join(folder, 'out'));
+  await (await building).write(join(folder, 'out'));
   for (const [name, text] of Object.entries(FILES)) writeFileSync(join(folder, name), text);
   return folder;
 }

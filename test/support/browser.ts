@@ -12,7 +12,7 @@ const executablePath = (process.env.PATH ?? '')
 export function describeInBrowser(title, define) {
   if (!executablePath && !process.env.CI) return describe.skip(`${title} (needs Chromium on PATH)`, () => define());
   return describe(title, () => {
-    let browser;
+    let browser = null;
     beforeAll(async () => {
       if (!executablePath) throw new Error('CI needs Chromium on PATH');
       browser = await chromium.launch({ executablePath, args: ['--disable-quic'] });

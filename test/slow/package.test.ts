@@ -1,0 +1,78 @@
+import { spawnSync } from 'node:child_process';
+import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { ROOT, runScript, temporaryFolder } from '../support/folders.ts';
+
+const home = temporaryFolder();
+const installed = join(home, 'node_modules/topi-ts');
+
+function succeed(command, args, cwd = home) {
+  const { status, stdout, stderr } = spawnSync(command, args, { cwd, encoding: 'utf8' });
+  if (status !== 0) throw new Error(`${command} ${args.join(' ')} failed:\n${stdout}${stderr}`);
+  return stdout;
+}
+const topi = (command, ...args) => succeed(join(installed, `bin/topi-${command}.js`), args);
+
+// The tarball is unpacked beside links to its declared dependencies alone, which needs no registry.
+beforeAll(() => {
+  succeed('npm', ['pack', '--ignore-scripts', '--pack-destination', home], ROOT);
+  mkdirSync(installed, { recursive: true });
+  succeed('tar', [
+    '-xzf',
+    readdirSync(home).find((name) => name.endsWith('.tgz')),
+    '-C',
+    installed,
+    '--strip-components=1',
+  ]);
+  for (const name of Object.keys(JSON.parse(readFileSync(join(installed, 'package.json'), 'utf8')).dependencies)) {
+    mkdirSync(join(home, 'node_modules', name, '..'), { recursive: true });
+    symlinkSync(join(ROOT, 'node_modules', name), join(home, 'node_modules', name));
+  }
+  cpSync(join(ROOT, 'tutorials/graph.json'), join(home, 'graph.json'));
+  writeFileSync(join(home, 'package.json'), '{ "type": "module" }');
+  topi('build', 'graph.json', '--draw', 'groups.html');
+});
+
+test('the commands work', () => {
+  expect(topi('run', 'out', '--random')).toContain('classes: float32[1,10]');
+  expect(topi('tune', 'graph.json', '--seconds', '2')).toMatch(/Tried [1-9]/);
+  expect(topi('run', 'graph.json', '--tuning', 'tuning.jsonl', '--random', '--check')).toContain('agree');
+});
+
+const hasCompiler = spawnSync('g++', ['--version']).status === 0;
+(hasCompiler || process.env.CI ? test : test.skip)("the emulator's sources come along (needs g++)", () => {
+  topi('build', 'graph.json', '--target', 'cuda', '-o', 'gpu');
+  expect(topi('run', 'gpu', '--emulate', '--random')).toContain('classes: float32[1,10]');
+});
+
+test('the library works', () => {
+  const script = `import { build, tc, te, tensorOf } from 'topi-ts';
+    const x = te.placeholder([2], { name: 'x' });
+    const y = tc\`def twice(float(N) X) -> (Y) { Y(i) = 2 * X(i) }\`(x);
+    const model = await (await build({ inputs: [x], outputs: { y } })).load();
+    console.log(String((await model.run({ x: tensorOf('float32', [2], [1, 2]) })).y.data));`;
+  expect(runScript(script, home)).toMatchObject({ stdout: '2,4\n', stderr: '' });
+});
+
+test("the declarations type the library, and a model's own inputs and outputs", () => {
+  const program = `import { build, readGraph, type TensorValue } from 'topi-ts';
+    import { load } from './out/model.mjs';
+    const graph = await readGraph('graph.json');
+    (await (await build(graph)).load({ threads: 2 })).prepare();
+    const gpu = await (await build(graph, { target: 'cuda' })).load({ emulate: true });
+    // @ts-expect-error only wasm has it
+    gpu.prepare();
+    const model = await load();
+    const { inputs } = model.prepare();
+    const { classes } = await model.run(inputs);
+    const [data, count, value]: [Float32Array, 10, TensorValue] = [classes.data, classes.shape[1], classes];
+    // @ts-expect-error an input is missing
+    await model.run({ image: inputs.image });
+    // @ts-expect-error the wrong array
+    await model.run({ ...inputs, image: { ...inputs.image, data: new Int32Array() } });
+    // @ts-expect-error no such output
+    (await model.run(inputs)).scores;`;
+  writeFileSync(join(home, 'use.ts'), program);
+  const flags = ['--strict', '--noEmit', '--module', 'nodenext', '--target', 'es2023'];
+  expect(succeed(join(ROOT, 'node_modules/.bin/tsc'), [...flags, 'use.ts'])).toBe('');
+});

@@ -1,0 +1,20 @@
+import { readGraph } from '../../index.ts';
+
+export const HOSTILE = [
+  '</script><img src=x onerror="window.injected=1">',
+  '" -> {x} \\N \\',
+  '&lt; &nope; <b>',
+  'a\nb\u001b[31m',
+  '__proto__',
+];
+
+/** Layers of a dense product and an activation, with the given names for their nodes. */
+export function layers(names) {
+  const node = (name, i) => {
+    const before = names[i - 1] ?? 'x';
+    return i % 2 === 0 ? { name, op: 'dense', inputs: [before, 'w'] } : { name, op: 'relu', inputs: [before] };
+  };
+  const inputs = ['x', 'w'].map((name) => ({ name, shape: [64, 64] }));
+  const graph = { inputs, nodes: names.map(node), outputs: [names.at(-1)] };
+  return readGraph(Buffer.from(JSON.stringify(graph)), { format: 'json' });
+}
