@@ -1,5 +1,6 @@
 import type { Program } from '../../ir/program.ts';
 import type { WasmModel } from '../../runtime/model.ts';
+import { compileModule, instantiateModule } from '../../runtime/wasm/host.ts';
 import { importsFor, type Kernel } from '../../runtime/wasm/imports.ts';
 import { WEIGHTS_ADDRESS } from '../../runtime/wasm/layout.ts';
 import { Machine } from '../../runtime/wasm/machine.ts';
@@ -13,7 +14,7 @@ export async function instantiate(program: Program, code: WasmCode): Promise<Was
   const described = wasmProgram(program, code);
   const memory = createMemory(program.weights.length, threads);
   new Uint8Array(memory.buffer, WEIGHTS_ADDRESS, program.weights.length).set(program.weights);
-  const { instance } = await WebAssembly.instantiate(bytes as BufferSource, importsFor(memory));
+  const instance = await instantiateModule(await compileModule(bytes as BufferSource), importsFor(memory));
   const kernels = described.functions.map(({ name }) => instance.exports[name] as Kernel);
   return new Machine(described, { memory, kernels });
 }

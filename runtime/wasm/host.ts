@@ -4,6 +4,17 @@ import { TopiError } from '../../ir/errors.ts';
 
 const isNode = (): boolean => globalThis.process?.getBuiltinModule !== undefined;
 
+// Browsers limit what may be compiled synchronously. In Node the promises are the slower way: with nothing else to
+// wait for, it settles them only once all its background work has ended, which after a build is half a second.
+export const compileModule = async (bytes: BufferSource): Promise<WebAssembly.Module> =>
+  isNode() ? new WebAssembly.Module(bytes) : WebAssembly.compile(bytes);
+
+export const instantiateModule = async (
+  module: WebAssembly.Module,
+  imports: WebAssembly.Imports,
+): Promise<WebAssembly.Instance> =>
+  isNode() ? new WebAssembly.Instance(module, imports) : WebAssembly.instantiate(module, imports);
+
 /** Copies the start of a file into `parts`, one after another, and gives the file's length. */
 export type FileReader = (parts: readonly Uint8Array[]) => Promise<number>;
 

@@ -1,7 +1,15 @@
 import { TopiError } from '../../ir/errors.ts';
 import { STAMP_SECTION, type VariantInfo, type WasmPackage, WEIGHTS_FILE } from '../manifest.ts';
 import type { WasmLoadOptions, WasmModel } from '../model.ts';
-import { type FileReader, readerAt, readerOf, readWhole, threadLimit } from './host.ts';
+import {
+  compileModule,
+  type FileReader,
+  instantiateModule,
+  readerAt,
+  readerOf,
+  readWhole,
+  threadLimit,
+} from './host.ts';
 import { importsFor, type Kernel } from './imports.ts';
 import { WEIGHTS_ADDRESS } from './layout.ts';
 import { type Engine, Machine } from './machine.ts';
@@ -57,7 +65,7 @@ function chooseVariant({ variants }: WasmPackage, threads: boolean, mayRelax: bo
 
 async function compile(bytes: BufferSource, what: string): Promise<WebAssembly.Module> {
   try {
-    return await WebAssembly.compile(bytes);
+    return await compileModule(bytes);
   } catch (cause) {
     const problem = `cannot compile ${what}: it is damaged, or needs a feature that this host lacks or forbids`;
     throw new TopiError('artifact', `${problem} (${(cause as Error).message})`, { cause });
@@ -113,7 +121,7 @@ export async function loadWasm(
   const start = async (): Promise<Engine> => {
     const module = given ?? (await compile(await files.module(variant.file), variant.file));
     identify(module, [variant], variant.file);
-    const { exports } = await WebAssembly.instantiate(module, importsFor(memory));
+    const { exports } = await instantiateModule(module, importsFor(memory));
     const names = build.functions.map(({ name }) => name);
     const kernels = names.map((name) => exports[name] as Kernel);
     if (threads === 1) return { memory, kernels };
