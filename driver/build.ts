@@ -4,6 +4,7 @@ import { suggestion } from '../ir/spelling.ts';
 import type { CudaManifest, WasmManifest } from '../runtime/manifest.ts';
 import type { Model, WasmLoadOptions, WasmModel } from '../runtime/model.ts';
 import type { Schedule } from '../schedule/schedule.ts';
+import { emitWasm, wasmText } from '../target/wasm/emit.ts';
 import { type ArtifactOf, createArtifact } from './artifact.ts';
 import { type Compiled, type CompileOptions, compile } from './compile.ts';
 import { type CudaLoadOptions, packageCuda } from './cuda/package.ts';
@@ -63,8 +64,6 @@ export async function buildWith(
   if (target === 'cuda') {
     return { artifact: createArtifact(program, groups, await packageCuda(program, { arch, name })), tunables };
   }
-  // binaryen takes most of a second to import.
-  const { emitWasm, wasmText } = await import('../target/wasm/emit.ts');
   const packaged = { ...packageWasm(program, await emitWasm(program), wide), textOf: wasmText };
   return { artifact: createArtifact(program, groups, packaged), tunables };
 }

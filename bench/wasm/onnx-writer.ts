@@ -76,10 +76,11 @@ export class OnnxWriter {
       name,
       dataType: typeOf(value),
       dims: value.shape.map(BigInt),
-      rawData: bytesIn(value),
+      rawData: bytesIn(value) as Uint8Array<ArrayBuffer>,
     }));
     const graph = { name: 'bench', node: this.#nodes, input, initializer, output: outputs.map((name) => ({ name })) };
-    const opsetImport = [{ domain: '', version: 20n }];
-    return toBinary(ModelProtoSchema, create(ModelProtoSchema, { irVersion: 9n, opsetImport, graph }));
+    const opsetImport = [{ version: 20n }];
+    const model = create(ModelProtoSchema, { irVersion: 9n, opsetImport, graph });
+    return toBinary(ModelProtoSchema, model);
   }
 }
