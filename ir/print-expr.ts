@@ -16,6 +16,8 @@ const INFIX: Partial<Record<BinaryOp, readonly [symbol: string, precedence: numb
   floorMod: ['%', 5],
 };
 const TIGHTEST = 6;
+const OMITTED = '…';
+const MAX_NAMED_PARTS = 64;
 
 export interface Naming {
   readonly nameOf: (named: Var | Source) => string;
@@ -50,7 +52,8 @@ export function printExpr(root: Expr, { nameOf, known }: Naming = { nameOf: ({ n
       case 'const':
         return printConstant(expr);
       case 'size':
-        return expr.definition ? print(expr.definition, context) : nameOf(expr);
+        if (!expr.definition) return nameOf(expr);
+        return expr.name.includes(OMITTED) ? bracket(expr.name, 0) : print(expr.definition, context);
       case 'axis':
       case 'value':
         return nameOf(expr);
@@ -77,4 +80,13 @@ export function printExpr(root: Expr, { nameOf, known }: Naming = { nameOf: ({ n
     }
   };
   return print(root, 0);
+}
+
+/** The start of `expr` as a formula. Written out in full, a size can double in length with each layer of a model. */
+export function abridged(expr: Expr): string {
+  let parts = 0;
+  return printExpr(expr, {
+    nameOf: ({ name }) => name,
+    known: () => (parts++ < MAX_NAMED_PARTS ? undefined : OMITTED),
+  });
 }

@@ -3,6 +3,7 @@ import { elementCount, MAX_ELEMENTS, MAX_RANK } from './dtype.ts';
 import { TopiError } from './errors.ts';
 import { type Expr, isExpr, Size } from './expr.ts';
 import { intern } from './intern.ts';
+import { abridged } from './print-expr.ts';
 import { polynomialOf, simplify } from './simplify.ts';
 import { rewriter } from './traverse.ts';
 
@@ -40,7 +41,7 @@ export function dimension(extent: DimLike): Expr {
   let dim = simplify(given);
   if (!isProductOfSizes(dim)) dim = simplify(expandSizes(dim));
   if ((constantOf(dim) ?? 0) < 0) throw new TopiError('shape', `a dimension cannot be ${dim}`);
-  return isProductOfSizes(dim) ? dim : intern('derived', [dim], () => new Size(String(dim), dim));
+  return isProductOfSizes(dim) ? dim : intern('derived', [dim], () => new Size(abridged(dim), dim));
 }
 
 /** A shape in canonical form, within the limits on rank and size. */
