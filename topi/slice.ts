@@ -30,16 +30,17 @@ function rangeOf(dim: Expr, begin: DimLike | null, end: DimLike | null, stride: 
     const bound = typeof given === 'number' ? int(given) : given;
     return simplify(select(bound.lt(0), bound.add(dim).max(low), bound.min(high)));
   };
-  const start = begin === null ? (stride > 0 ? low : high) : clamp(begin);
+  // Where anything is selected, a forward slice starts at its `begin`, which keeps index and extent free of a minimum.
+  const first = begin === null || typeof begin === 'number' ? begin : constantOf(begin);
+  const isPlain = stride > 0 && typeof first === 'number' && first >= 0 && first < MAX_ELEMENTS && dim.kind !== 'const';
+  const start = isPlain ? int(first) : begin === null ? (stride > 0 ? low : high) : clamp(begin);
   const stop = end === null ? (stride > 0 ? high : low) : clamp(end);
   const length = (stride > 0 ? stop.sub(start) : start.sub(stop)).max(0);
-  // Where anything is selected, a forward slice starts at its `begin`, which keeps the index free of a minimum.
-  const isPlain = stride > 0 && typeof begin === 'number' && begin >= 0 && begin < MAX_ELEMENTS && dim.kind !== 'const';
   const extent = length
     .sub(1)
     .floorDiv(Math.min(Math.abs(stride), MAX_ELEMENTS))
     .add(1);
-  return { start: isPlain ? int(begin) : start, extent, stride };
+  return { start, extent, stride };
 }
 
 function sliced(x: Tensor, ranges: ReadonlyMap<number, Range>, requirements?: readonly Requirement[]): Tensor {

@@ -21,9 +21,7 @@ function slice(node: OnnxNode): Tensor {
   const axes = axisPositions(perAxis('axes', listed ?? [...starts.keys()], starts.length), x.rank);
   const steps = perAxis('steps', node.hasInput(4) ? node.numbers(4) : 1, starts.length);
   // Unlike in Python, a backward slice that starts before the first element takes that one.
-  const begin = starts.map((start, i) =>
-    steps[i] < 0 ? simplify(start.max(x.shape[axes[i]].max(1).neg())) : (constantOf(start) ?? start),
-  );
+  const begin = starts.map((start, i) => (steps[i] < 0 ? simplify(start.max(x.shape[axes[i]].max(1).neg())) : start));
   const strides = steps.map((step) => Math.max(-MAX_ELEMENTS, Math.min(MAX_ELEMENTS, step)));
   return topi.stridedSlice(x, { begin, end: node.dims(2), axes, strides });
 }

@@ -155,3 +155,18 @@ test('an index past the end of a shape is refused', async () => {
   const nodes = [node('Gather', ['shape', 'far'], 'extent'), node('ConstantOfShape', ['extent'], 'y')];
   await expect(importModel(withShape(nodes, { far: int64([3]) }))).rejects.toThrow('out of range');
 });
+
+test.each([
+  ['crops', (from, to) => [node('Slice', [from, '[1]', '[-1]'], to)], 100, 20],
+  [
+    'broadcasts',
+    (from, to) => [node('Slice', [from, '[1]', '[end]'], `${to}.cut`), node('Add', [from, `${to}.cut`], to)],
+    2,
+    2,
+  ],
+])('forty %s in a row keep a free extent small', async (_, layer, given, want) => {
+  const nodes = Array.from({ length: 40 }, (_, i) => layer(i ? `t${i}` : 'x', i < 39 ? `t${i + 1}` : 'y')).flat();
+  const spec = withShape(nodes);
+  expect(String((await outputOf(spec)).shape[0]).length).toBeLessThan(1000);
+  expect((await runAt(spec, given, 1)).shape[0]).toBe(want);
+});
