@@ -91,20 +91,21 @@ export async function tfjs(
   require('@tensorflow/tfjs-backend-wasm');
   await tf.setBackend('wasm');
   const upload = ({ data, shape }: TensorValue): TfTensor => tf.tensor(data, shape);
-  const download = (tensor: TfTensor): TensorValue => ({
-    dtype: 'float32',
-    shape: tensor.shape,
-    data: tensor.dataSync(),
-  });
+  // Outside `tidy`, which would search the data, element by element, for tensors to keep.
+  const download = (tensor: TfTensor): TensorValue => {
+    const value: TensorValue = { dtype: 'float32', shape: tensor.shape, data: tensor.dataSync() };
+    tensor.dispose();
+    return value;
+  };
   const permuted = (value: TensorValue, order?: readonly number[]): TensorValue =>
-    order ? tf.tidy(() => download(tf.transpose(upload(value), order))) : value;
+    order ? download(tf.tidy(() => tf.transpose(upload(value), order))) : value;
   const inLayout = (tensors: Tensors): Tensors =>
     mapValues(tensors, (value, name) => permuted(value, program.layouts?.[name]));
 
   const floats = Object.fromEntries(Object.entries(weights).filter(([, { dtype }]) => dtype === 'float32'));
   const [given, resident] = [inLayout(inputs), mapValues(inLayout(floats), upload)];
   const run = async (): Promise<TensorValue[]> =>
-    tf.tidy(() => program.run(tf, { ...resident, ...mapValues(given, upload) }).map(download));
+    tf.tidy(() => program.run(tf, { ...resident, ...mapValues(given, upload) })).map(download);
   return {
     run,
     outputs: async () =>

@@ -39,6 +39,8 @@ export function runPage({ language, groups, routines }: PageData): void {
     const incoming = groups.flatMap(({ boundaries }, i) =>
       boundaries.filter((b) => b.group === group.name).map((b) => edge(b, i)),
     );
+    const first = groups.findIndex((other) => other.routines[0] === group.routines[0]);
+    const sharing = make('p', 'It runs the code of ', link(first, `#${first + 1}`), ', whose names appear below.');
     return [
       make('h2', `#${chosen + 1} ${group.name}`),
       make('p', [`Scheduled as ${group.rule}`, ...group.costs].join(', ')),
@@ -49,6 +51,7 @@ export function runPage({ language, groups, routines }: PageData): void {
         'Why it ends here',
         group.boundaries.map((b) => edge(b, positions.get(b.group) as number)),
       ),
+      ...section('Shared code', first < chosen ? [sharing] : []),
       listing('Loop nest', 'nest'),
       listing(language, 'code'),
     ];

@@ -26,6 +26,7 @@ nav input { margin: .5rem; padding: .3rem }
 #detail { overflow: auto; padding: .8rem; border-left: 1px solid #ccd2d8; overflow-wrap: anywhere }
 #detail p { margin: .3rem 0 }
 td { padding: 0 .8rem 0 0; vertical-align: top }
+td:first-child { width: 45% }
 td + td { overflow-wrap: normal; color: #4a545f }
 pre { margin: .3rem 0; padding: .5rem; max-height: 60vh; overflow: auto; font-size: 12px; background: #f4f6f8 }
 @media (max-width: 60rem) { body { grid-template: auto 45vh minmax(0, 1fr) / 12rem minmax(0, 1fr) } #detail { grid-column: 1 / -1 } }
