@@ -47,7 +47,8 @@ export function printStmt(root: Stmt): string {
         let name = plain(stmt.variable.name);
         while ([...loopNames.values()].includes(name)) name += "'";
         const range = `${isConstant(stmt.begin, 0) ? 0 : text(stmt.begin)}..${text(stmt.end)}`;
-        line(`for ${name} in ${range}${stmt.mode === 'serial' ? '' : ` (${stmt.mode})`}:`);
+        const mode = stmt.intrinsic ? `tensorized as ${plain(stmt.intrinsic.name)}` : stmt.mode;
+        line(`for ${name} in ${range}${mode === 'serial' ? '' : ` (${mode})`}:`);
         loopNames.set(stmt.variable, name);
         print(stmt.body, `${indent}  `);
         loopNames.delete(stmt.variable);

@@ -1,6 +1,7 @@
 import { int, isConstant } from './construct.ts';
 import type { DType } from './dtype.ts';
 import { Axis, type Expr, freshId, type Source } from './expr.ts';
+import type { Intrinsic } from './intrinsic.ts';
 import type { Reducer } from './reducer.ts';
 import type { Shape } from './shape.ts';
 
@@ -50,6 +51,8 @@ export interface For {
   readonly end: Expr;
   readonly mode: LoopMode;
   readonly body: Stmt;
+  /** Set when this loop, with all that is inside it, is to be emitted as an intrinsic that means the same. */
+  readonly intrinsic?: Intrinsic;
 }
 
 export interface Write {

@@ -1,5 +1,6 @@
 import { quote, TopiError } from '../ir/errors.ts';
 import type { Axis, Expr } from '../ir/expr.ts';
+import type { Intrinsic } from '../ir/intrinsic.ts';
 import type { LoopMode, Scope } from '../ir/stmt.ts';
 import { loadsOf } from '../ir/traverse.ts';
 import { type Compute, type Definition, exprsIn } from '../te/definition.ts';
@@ -44,6 +45,8 @@ export interface StageRecord {
   layout?: { readonly axes: readonly Axis[]; readonly indices: readonly Expr[] };
   readonly alignments: Map<number, { readonly factor: number; readonly offset: number }>;
   doubled: boolean;
+  /** The loops from `axis` inward are to be replaced by `intrinsic`. */
+  tensorized?: { readonly axis: Axis; readonly intrinsic: Intrinsic };
 }
 
 function roleOf(axis: Axis, position: number, definition: Definition): AxisRole {

@@ -1,7 +1,9 @@
 import { z } from 'zod';
-import { inContext, TopiError } from '../ir/errors.ts';
+import { inContext, quote, TopiError } from '../ir/errors.ts';
+import type { Intrinsic } from '../ir/intrinsic.ts';
 import type { Tensor } from '../te/tensor.ts';
 import { unconditionalParts } from './caching.ts';
+import { tensorCores } from './intrinsics.ts';
 import { readsOf } from './record.ts';
 import { createSchedule, type Schedule } from './schedule.ts';
 import { decodeIndex, type Step, type Trace, traceSchema } from './trace.ts';
@@ -11,7 +13,7 @@ function entry<T>(list: readonly T[], position: number, what: string): T {
   throw new TopiError('schedule', `there is no ${what} number ${position}; the trace belongs to other definitions`);
 }
 
-function apply(schedule: Schedule, step: Step): unknown {
+function apply(schedule: Schedule, step: Step, intrinsics: readonly Intrinsic[]): unknown {
   const stageAt = (position: number) => entry(schedule.stages, position, 'stage');
   const [stage, host] = [stageAt(step.stage), stageAt(step.host ?? step.stage)];
   const axes = step.axes.map((position) => entry([...host.record.roles.keys()], position, 'axis'));
@@ -41,6 +43,11 @@ function apply(schedule: Schedule, step: Step): unknown {
       return stage.transformLayout((...indices) => step.indices.map((index) => decodeIndex(index, indices)));
     case 'storageAlign':
       return stage.storageAlign(axes[0], step.factor, step.offset);
+    case 'tensorize': {
+      const intrinsic = [...intrinsics, ...Object.values(tensorCores)].find(({ name }) => name === step.intrinsic);
+      if (intrinsic) return stage.tensorize(axes[0], intrinsic);
+      throw new TopiError('schedule', `it uses the intrinsic ${quote(step.intrinsic)}; list that after the trace`);
+    }
     case 'cacheRead':
       return schedule.cacheRead(
         entry(readsOf(stage.record), step.input, 'input'),
@@ -62,7 +69,11 @@ function apply(schedule: Schedule, step: Step): unknown {
 }
 
 /** Applies a trace, as `JSON.stringify(schedule)` wrote it and `JSON.parse` read it, to the same definitions at any size. */
-export function replaySchedule(outputs: Tensor | readonly Tensor[], trace: Trace): Schedule {
+export function replaySchedule(
+  outputs: Tensor | readonly Tensor[],
+  trace: Trace,
+  intrinsics: readonly Intrinsic[] = [],
+): Schedule {
   const parsed = traceSchema.safeParse(trace);
   if (!parsed.success)
     throw new TopiError('schedule', `this is not a schedule trace of version 1: ${z.prettifyError(parsed.error)}`);
@@ -70,6 +81,6 @@ export function replaySchedule(outputs: Tensor | readonly Tensor[], trace: Trace
   const [theirs, ours] = [parsed.data.stages, schedule.toJSON().stages].map((names) => JSON.stringify(names));
   if (theirs !== ours) throw new TopiError('schedule', `the trace is for the stages ${theirs}, not ${ours}`);
   for (const [i, step] of parsed.data.steps.entries())
-    inContext(`step ${i} of the trace:`, () => apply(schedule, step));
+    inContext(`step ${i} of the trace:`, () => apply(schedule, step, intrinsics));
   return schedule;
 }

@@ -1,6 +1,7 @@
 import { toExpr } from '../ir/construct.ts';
 import { TopiError } from '../ir/errors.ts';
 import type { Axis, ExprLike } from '../ir/expr.ts';
+import type { Intrinsic } from '../ir/intrinsic.ts';
 import type { Shape } from '../ir/shape.ts';
 import type { GpuAxis, Scope } from '../ir/stmt.ts';
 import { axesFor } from '../te/compute.ts';
@@ -9,6 +10,7 @@ import { checkScope } from './caching.ts';
 import * as loops from './loop-primitives.ts';
 import * as placement from './placement.ts';
 import { describeStage, type SplitBy, type StageRecord } from './record.ts';
+import { tensorize } from './tensorize.ts';
 import type { Journal } from './trace.ts';
 
 /** How one compute is turned into loops. A primitive either keeps its result the same, or throws and changes nothing. */
@@ -152,6 +154,12 @@ export class Stage<S extends Shape = Shape> {
     placement.checkOwnStorage(this.record, `double-buffer ${describeStage(this.record)}`);
     this.record.doubled = true;
     return this.#noted({ op: 'doubleBuffer' });
+  }
+
+  /** On CUDA, replaces the loops from `axis` inward by an intrinsic. They must compute exactly what it declares. */
+  tensorize(axis: Axis, intrinsic: Intrinsic): this {
+    tensorize(this.record, axis, intrinsic);
+    return this.#noted({ op: 'tensorize', intrinsic: intrinsic.name }, [axis]);
   }
 
   #noted(step: Parameters<Journal['note']>[1], axes: readonly Axis[] = []): this {

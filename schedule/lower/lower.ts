@@ -21,6 +21,7 @@ import {
   siteOf,
 } from '../record.ts';
 import type { Schedule } from '../schedule.ts';
+import { checkTensorized } from '../tensorize.ts';
 import { type Launch, rootNest } from './nest.ts';
 import { wholeRegion } from './region.ts';
 import { denseStorage, regionStorage, resolveLoads, type Storage } from './storage.ts';
@@ -142,7 +143,9 @@ export function lowerSchedule(schedule: Schedule, options: LowerOptions = {}): L
       const cause = `a reader in the nest of ${quote(root.op.name)} could not see it there`;
       refuse(`compute ${describeStage(hidden)} at ${describeAxis(stage, axis)}`, cause, adviceForPlacing(all, hidden));
     }
-    return { name: root.op.name, body: resolveLoads(body, storageOf) };
+    const resolved = resolveLoads(body, storageOf);
+    checkTensorized(records, resolved, options.gpu);
+    return { name: root.op.name, body: resolved };
   };
 
   // A nest needs whatever any stage in it needs.

@@ -4,6 +4,7 @@ import { simplify } from '../../ir/simplify.ts';
 import {
   allocate,
   block,
+  type For,
   guarded,
   isGpuAxis,
   isThreadAxis,
@@ -126,7 +127,14 @@ export function stageNest(launch: Launch, record: StageRecord, { region, storage
       (reader, producer) => attach(launch, producer, reader, inside),
       block([own, ...beside]),
     );
-    return loop(variable, mode, hasFollowers ? body : guarded(hasWork(plan, depth, threadVariables), body));
+    if (record.tensorized?.axis === leaf)
+      return { ...(loop(variable, mode, body) as For), intrinsic: record.tensorized.intrinsic };
+    const isInIntrinsic = loops.slice(0, depth).some((outer) => outer.leaf === record.tensorized?.axis);
+    return loop(
+      variable,
+      mode,
+      hasFollowers || isInIntrinsic ? body : guarded(hasWork(plan, depth, threadVariables), body),
+    );
   };
 
   const write = (values: readonly Expr[]): Stmt => {

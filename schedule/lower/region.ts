@@ -43,6 +43,10 @@ function termSpan({ coefficient, factors }: Term, varies: Varies): Expr | undefi
   if (atom.kind === 'axis') return atom.extent.sub(1).mul(weight);
   if (atom.kind !== 'binary' || !isSizeOnly(atom.b) || intervalOf(atom.b)[0] < 0) return undefined;
   if (atom.op === 'floorMod') return atom.b.sub(1).mul(weight);
+  const [least, greatest] = intervalOf(atom);
+  // With nothing fixed in the dividend, the range cannot straddle one multiple more in some iterations than in others.
+  if (atom.op === 'floorDiv' && atom.vars.every(varies) && greatest - least < 2 ** 30)
+    return weight.mul(greatest - least);
   const inner = spanOf(atom.a, varies);
   if (atom.op === 'floorDiv') return inner?.ceilDiv(atom.b).mul(weight);
   return atom.op === 'min' || atom.op === 'max' ? inner?.mul(weight) : undefined;
