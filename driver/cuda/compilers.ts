@@ -9,8 +9,8 @@ import { promisify } from 'node:util';
 import { TopiError } from '../../ir/errors.ts';
 import { INTERFACE } from '../../target/cuda/emit/header.ts';
 
-/** C++ sources ship as they are, beside `dist`. */
-const shipped = (path: string): string =>
+/** A file that is not TypeScript, by its path in the package. Those ship as they are, beside `dist`. */
+export const shipped = (path: string): string =>
   fileURLToPath(new URL(`${import.meta.url.endsWith('.ts') ? '../..' : '../../..'}/${path}`, import.meta.url));
 
 export const EMULATOR_FOLDER = shipped('target/cuda/emulator');
@@ -93,12 +93,34 @@ async function buildSupport(): Promise<string> {
 let support: Promise<string> | undefined;
 
 /** The folder that holds `emulator.o`, `runner.o` and the precompiled `runner.h`. */
-export function emulatorSupport(): Promise<string> {
+function emulatorSupport(): Promise<string> {
   support ??= buildSupport().catch((error) => {
     support = undefined;
     throw error;
   });
   return support;
+}
+
+/** Links CUDA and C++ `sources` with the emulator into a program. */
+export async function compileForEmulator(
+  sources: readonly string[],
+  executable: string,
+  extra: readonly string[] = [],
+): Promise<void> {
+  const emulator = join(await emulatorSupport(), 'emulator.o');
+  await runCompiler('g++', [
+    ...EMULATOR_FLAGS,
+    '-pipe',
+    '-x',
+    'c++',
+    ...sources,
+    '-x',
+    'none',
+    emulator,
+    ...extra,
+    '-o',
+    executable,
+  ]);
 }
 
 /** Makes the runner for the `model.cu` at `source`, as the program `executable`. */
@@ -109,13 +131,8 @@ export async function compileRunner(
   emulate: boolean,
 ): Promise<void> {
   const renames = prefix === 'model' ? [] : INTERFACE.map((name) => `-D${prefix}_${name}=model_${name}`);
-  if (emulate) {
-    const folder = await emulatorSupport();
-    const [header, ...objects] = ['runner.h', 'emulator.o', 'runner.o'].map((file) => join(folder, file));
-    const inputs = ['-include', header, '-x', 'c++', source, '-x', 'none', ...objects];
-    await runCompiler('g++', [...EMULATOR_FLAGS, '-pipe', ...renames, ...inputs, '-o', executable]);
-  } else {
-    const inputs = ['-include', join(RUNNER_FOLDER, 'runner.h'), source, join(RUNNER_FOLDER, 'runner.cpp')];
-    await runCompiler('nvcc', ['-std=c++17', '-O2', '-arch=native', ...renames, ...inputs, '-o', executable]);
-  }
+  const folder = emulate ? await emulatorSupport() : RUNNER_FOLDER;
+  const runner = [...renames, '-include', join(folder, 'runner.h'), join(folder, emulate ? 'runner.o' : 'runner.cpp')];
+  if (emulate) await compileForEmulator([source], executable, runner);
+  else await runCompiler('nvcc', ['-std=c++17', '-O2', '-arch=native', source, ...runner, '-o', executable]);
 }

@@ -6,7 +6,13 @@ import { checkLaunch } from './passes/check-launch.ts';
 import { doubleBuffer } from './passes/double-buffer.ts';
 import { packVectors } from './passes/pack-vectors.ts';
 import { placeBarriers } from './passes/place-barriers.ts';
+import { tidy } from './passes/tidy.ts';
+import { attentionRule } from './rules/attention.ts';
 import { fallbackRule } from './rules/fallback.ts';
+import { pointwiseRule, transposeRule } from './rules/pointwise.ts';
+import { productRule, tensorCoreRule } from './rules/product.ts';
+import { ROW_BUDGET, reductionRule, rowRule } from './rules/rows.ts';
+import { stencilRule } from './rules/stencil.ts';
 
 const PASSES: readonly Pass[] = [
   dropOptionalGuards,
@@ -14,18 +20,28 @@ const PASSES: readonly Pass[] = [
   checkLaunch, // after double-buffer, which doubles shared memory
   placeBarriers, // before pack-vectors, while each access is still one formula
   packVectors,
+  tidy,
 ];
 
 /** The CUDA target, for GPUs of the architecture `arch` and later. */
 export function cudaTargetFor(arch: string): Target {
-  capabilityOf(arch);
   return {
-    rules: [fallbackRule],
+    rules: [
+      tensorCoreRule(capabilityOf(arch)),
+      productRule,
+      attentionRule,
+      stencilRule,
+      reductionRule,
+      rowRule,
+      transposeRule,
+      pointwiseRule,
+      fallbackRule,
+    ],
     passes: PASSES,
     gpu: true,
     channelsLast: false,
     packsAhead: false,
-    limits: { buffers: 256, rowBytes: 32 * 1024, parallelism: { rows: 64, work: 1 << 16 } },
+    limits: { buffers: 256, rowBytes: ROW_BUDGET, parallelism: { rows: 64, work: 1 << 16 } },
   };
 }
 

@@ -19,13 +19,12 @@ export const INTERFACE = ['create', 'workspace_bytes', 'output_shape', 'run', 'c
 /** The C declaration of each function, without its semicolon. */
 export function signatures(prefix: string): Record<(typeof INTERFACE)[number], string> {
   const model = `${prefix}_t *model`;
-  const runIndent = ' '.repeat(`int ${prefix}_run(`.length);
   return {
     create: `int ${prefix}_create(const void *weights, size_t bytes, ${prefix}_t **out)`,
     workspace_bytes: `int ${prefix}_workspace_bytes(const int64_t *dims, size_t *out)`,
     output_shape: `int ${prefix}_output_shape(const int64_t *dims, int output, int64_t *shape)`,
     run: `int ${prefix}_run(${model}, const void *const *inputs, void *const *outputs, const int64_t *dims,
-${runIndent}void *workspace, void *stream)`,
+    void *workspace, void *stream)`,
     check: `int ${prefix}_check(${model}, void *workspace, void *stream)`,
     error: `const char *${prefix}_error(int code)`,
     destroy: `void ${prefix}_destroy(${prefix}_t *model)`,

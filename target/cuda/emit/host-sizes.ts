@@ -50,7 +50,9 @@ export class HostSizes {
       this.declarations.push(`const int64_t ${name} = ${a?.text ?? `dims[${this.symbols.indexOf(expr)}]`};`);
       return atom(name);
     }
-    if (expr.kind === 'const') return literal(expr.value, expr.dtype);
+    if (expr.kind === 'const')
+      return literal(expr.value, expr.dtype === 'int64' && expr.value >= 0 ? 'int32' : expr.dtype);
+    if (expr.kind === 'cast' && expr.a.dtype === 'int32' && expr.dtype === 'int64') return a;
     if (expr.kind === 'select') return conditional(a, b, c);
     if (expr.kind === 'cast') return expr.dtype === 'bool' ? infix('ne', a, atom('0')) : call(hostType(expr), a);
     if (expr.kind === 'unary') {

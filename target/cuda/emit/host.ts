@@ -1,4 +1,4 @@
-import { constantOf, int } from '../../../ir/construct.ts';
+import { constant, constantOf } from '../../../ir/construct.ts';
 import type { Expr } from '../../../ir/expr.ts';
 import type { Call, Place, Port, Program, Routine } from '../../../ir/program.ts';
 import { volume } from '../../../ir/shape.ts';
@@ -21,9 +21,16 @@ function reservedBytes(kernels: ReadonlyMap<Routine, Kernel>): number {
   return Math.ceil(needs.reduce((a, b) => Math.max(a, b), 0) / SLOT_ALIGNMENT) * SLOT_ALIGNMENT;
 }
 
+/** The greatest of a slot's sizes, with the constant ones compared now. */
+function largestOf(sizes: readonly Expr[]): Expr {
+  const known = sizes.reduce((most, size) => Math.max(most, constantOf(size) ?? 0), 0);
+  const open = [...new Set(sizes)].filter(({ kind }) => kind !== 'const').map((size) => size.cast('int64'));
+  return [...open, ...(known > 0 || open.length === 0 ? [constant(known, 'int64')] : [])].reduce((a, b) => a.max(b));
+}
+
 /** The size of the workspace, unless it depends on a symbol. */
 export function workspaceBytes({ slots }: Program, kernels: ReadonlyMap<Routine, Kernel>): number | null {
-  const largest = slots.map((sizes) => sizes.reduce((most, size) => Math.max(most, constantOf(size) ?? Number.NaN), 0));
+  const largest = slots.map((sizes) => constantOf(largestOf(sizes)) ?? Number.NaN);
   const total = largest.reduce((sum, bytes) => sum + Math.ceil(bytes / SLOT_ALIGNMENT) * SLOT_ALIGNMENT, 0);
   return Number.isNaN(total) ? null : reservedBytes(kernels) + total;
 }
@@ -79,7 +86,7 @@ size_t plan_workspace([[maybe_unused]] const int64_t *dims, [[maybe_unused]] siz
       (sizes) => [
         `size_t bytes = ${reservedBytes(kernels)};`,
         ...slots.map((needs, i) => {
-          const largest = sizes.text(needs.reduce((a, b) => simplify(a.max(b)), int(0)));
+          const largest = sizes.text(largestOf(needs));
           return `slots[${i}] = bytes, bytes += (size_t(${largest}) + ${SLOT_ALIGNMENT - 1}) / ${SLOT_ALIGNMENT} * ${SLOT_ALIGNMENT};`;
         }),
         'return bytes;',

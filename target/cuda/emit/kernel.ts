@@ -15,9 +15,9 @@ import {
   threadIndex,
 } from '../../../ir/stmt.ts';
 import { canFault, loadRewriter } from '../../../ir/traverse.ts';
-import { mapExprs, mapStatements, ownExprs, statementsOf, writesOf } from '../../../ir/traverse-stmt.ts';
+import { mapChildren, mapOwnExprs, ownExprs, statementsOf, writesOf } from '../../../ir/traverse-stmt.ts';
 import { type Launch, LIMITS, launchOf } from '../launch.ts';
-import { Names } from './names.ts';
+import { Names, positionName } from './names.ts';
 import { typeName } from './operations.ts';
 import { StatementWriter } from './statements.ts';
 import { braces, indent, wrapList } from './text.ts';
@@ -39,7 +39,8 @@ export const mayExceedGrid = (extent: Expr, i: number): boolean =>
   i > 0 && intervalOf(extent)[1] > LIMITS.blocksInYAndZ;
 
 /** Global buffers are pointers, and take one index. Other buffers are arrays, and keep theirs. */
-function flattenGlobals(nest: Stmt): Stmt {
+function flattenGlobals(stmt: Stmt): Stmt {
+  if (stmt.kind === 'for' && stmt.intrinsic) return stmt;
   const position = ({ scope, shape }: Buffer, indices: readonly Expr[]): readonly Expr[] => {
     if (scope !== 'global') return indices;
     const last = indices.at(-1);
@@ -47,11 +48,9 @@ function flattenGlobals(nest: Stmt): Stmt {
     return [ramp(simplify(flatIndex(indices.with(-1, last.base), shape)), last.stride, last.lanes)];
   };
   const rewrite = loadRewriter(({ source }, indices) => load(source, position(source as Buffer, indices)));
-  return mapStatements(mapExprs(nest, rewrite), (stmt) =>
-    stmt.kind === 'store'
-      ? store(stmt.writes.map((write) => ({ ...write, indices: position(write.buffer, write.indices) })))
-      : stmt,
-  );
+  const flat = mapOwnExprs(mapChildren(stmt, flattenGlobals), rewrite);
+  if (flat.kind !== 'store') return flat;
+  return store(flat.writes.map((write) => ({ ...write, indices: position(write.buffer, write.indices) })));
 }
 
 /** The CUDA function for `routine`. */
@@ -59,7 +58,7 @@ export function emitKernel(routine: Routine, name: string, faultCode: (fault: Fa
   const body = flattenGlobals(routine.body);
   const launch = launchOf(body);
   const statements = statementsOf(body);
-  const strided = [2, 1].filter((i) => mayExceedGrid(launch.grid[i], i));
+  const strided = [1, 2].filter((i) => mayExceedGrid(launch.grid[i], i));
   const isWholeAxis = (stmt: Stmt): boolean =>
     stmt.kind === 'for' && isGpuAxis(stmt.mode) && isConstant(stmt.begin, 0) && stmt.end === stmt.variable.extent;
   const exprs = [
@@ -71,7 +70,7 @@ export function emitKernel(routine: Routine, name: string, faultCode: (fault: Fa
   const takesTable = 8 * (routine.params.length + 1) + 4 * sizes.length > LIMITS.parameterBytes;
 
   const names = new Names();
-  for (const axis of THREAD_AXES) names.alias(threadIndex(axis), `int(${axis})`);
+  for (const axis of THREAD_AXES) names.alias(threadIndex(axis), positionName(axis));
   const written = new Set(writesOf(body).map(({ buffer }) => buffer));
   const pointerTo = (buffer: Buffer): string => `${written.has(buffer) ? '' : 'const '}${typeName(buffer.dtype)} *`;
   const pointers = routine.params.map((buffer) => `${pointerTo(buffer)}__restrict__ ${names.declare(buffer)}`);
@@ -86,17 +85,24 @@ export function emitKernel(routine: Routine, name: string, faultCode: (fault: Fa
     }
   }
 
-  const positions = new Map<GpuAxis, string>(strided.map((i) => [BLOCK_AXES[i], names.fresh(`block_${'xyz'[i]}`)]));
-  const writer = new StatementWriter(names, launch, (axis) => positions.get(axis) ?? axis, faultCode);
+  const writer = new StatementWriter(body, names, faultCode);
   let lines = writer.write(body);
+  const declare = (axes: readonly GpuAxis[], value: (axis: GpuAxis) => string): string[] => {
+    const needed = axes.filter((axis) => writer.used.has(positionName(axis)));
+    return needed.length > 0
+      ? [`const int ${needed.map((axis) => `${positionName(axis)} = ${value(axis)}`).join(', ')};`]
+      : [];
+  };
   // A block that stands in for several must not start on the next while its threads still read shared memory.
   if (strided.length > 0 && statements.some(({ kind }) => kind === 'barrier')) lines.push('__syncthreads();');
-  for (const i of strided.toReversed()) {
-    const [position, extent] = [positions.get(BLOCK_AXES[i]), evaluation([launch.grid[i]], writer)];
-    const step = `${position} += gridDim.${'xyz'[i]}`;
-    const head = `for (unsigned ${position} = ${BLOCK_AXES[i]}; ${position} < unsigned(${extent.results[0].text}); ${step})`;
-    lines = [...extent.lines, ...braces(head, lines)];
+  for (const i of strided) {
+    const [position, extent] = [names.fresh(`block_${'xyz'[i]}`), evaluation([launch.grid[i]], writer)];
+    const range = `${position} = ${BLOCK_AXES[i]}; ${position} < unsigned(${extent.results[0].text})`;
+    const inside = [...declare([BLOCK_AXES[i]], () => position), ...lines];
+    lines = [...extent.lines, ...braces(`for (unsigned ${range}; ${position} += gridDim.${'xyz'[i]})`, inside)];
   }
+  const direct = [BLOCK_AXES.filter((_, i) => !strided.includes(i)), THREAD_AXES];
+  lines = [...direct.flatMap((axes) => declare(axes, String)), ...lines];
   const signature = wrapList(`${name}(`, parameters, ') {');
   lines = [`__global__ void __launch_bounds__(${Math.max(1, launch.threads)})`, ...signature, ...indent(lines), '}'];
   return { name, lines, launch, sizes, faults, takesTable };

@@ -68,6 +68,7 @@ export function emitCuda(program: Program, prefix = 'model'): CudaCode {
 #define TOPI_BEFORE_KERNEL(index)
 #endif`,
     'namespace {',
+    ...(headers.includes('mma.h') ? ['namespace wmma = nvcuda::wmma;'] : []),
     ...helpersFor(code),
     ...own,
     '} // namespace',

@@ -1,8 +1,29 @@
+import { BLOCK_AXES, type GpuAxis, THREAD_AXES } from '../../../ir/stmt.ts';
 import { HELPER_NAMES } from './helpers.ts';
 import { LIBRARY_NAMES } from './operations.ts';
 import { identifier } from './text.ts';
 
-const RESERVED = new Set([...HELPER_NAMES, ...LIBRARY_NAMES, 'fault', 'addresses', 'Tuple', 'Addresses']);
+/** The variable that holds a thread's position on a GPU axis: `tx` for `threadIdx.x`. */
+export const positionName = (axis: GpuAxis): string => `${axis[0]}${axis.at(-1)}`;
+
+/** Each split and fuse lengthens an axis's name, so `i.outer.j.outer.outer.inner` becomes `i_j_ooi`. */
+export function loopName(name: string): string {
+  const parts = name.split('.');
+  const isStep = (part: string): boolean => part === 'outer' || part === 'inner';
+  const steps = parts.slice(parts.findLastIndex((part) => !isStep(part)) + 1);
+  const roots = [...new Set(parts.filter((part) => !isStep(part)))].slice(-2);
+  return [...roots, steps.length > 1 ? steps.map(([initial]) => initial).join('') : (steps[0] ?? '')].join('_');
+}
+
+const RESERVED = new Set([
+  ...[...THREAD_AXES, ...BLOCK_AXES].map(positionName),
+  ...HELPER_NAMES,
+  ...LIBRARY_NAMES,
+  'fault',
+  'addresses',
+  'Tuple',
+  'Addresses',
+]);
 
 /** The identifiers in use at one point of a function. A name is free again once its scope has closed. */
 export class Names {

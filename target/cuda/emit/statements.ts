@@ -13,8 +13,9 @@ import {
 import { loadsOf } from '../../../ir/traverse.ts';
 import { exprsOf, statementsOf } from '../../../ir/traverse-stmt.ts';
 import { exchangesOf } from '../all-reduce.ts';
-import { type Launch, VECTOR_BYTES } from '../launch.ts';
-import type { Names } from './names.ts';
+import { type Launch, launchOf, VECTOR_BYTES } from '../launch.ts';
+import { ACCUMULATOR_TYPE, IntrinsicWriter, TILE_ALIGNMENT } from './intrinsics.ts';
+import { loopName, type Names, positionName } from './names.ts';
 import { typeName } from './operations.ts';
 import { braces, indent } from './text.ts';
 import { type Evaluation, evaluation, type Surroundings } from './values.ts';
@@ -25,26 +26,22 @@ const firstLane = (index: Expr): Expr => (index.kind === 'ramp' ? index.base : i
 export class StatementWriter implements Surroundings {
   private readonly names: Names;
   private readonly launch: Launch;
-  /** What stands for each GPU axis's index. */
-  private readonly positionOn: (axis: GpuAxis) => string;
   readonly faultCode: (fault: Fault) => number;
-  private readonly used = new Set<object>();
+  private readonly intrinsics: IntrinsicWriter;
+  /** The identifiers that the statements have mentioned. */
+  readonly used = new Set<string>();
 
-  constructor(
-    names: Names,
-    launch: Launch,
-    positionOn: (axis: GpuAxis) => string,
-    faultCode: (fault: Fault) => number,
-  ) {
+  constructor(nest: Stmt, names: Names, faultCode: (fault: Fault) => number) {
     this.names = names;
-    this.launch = launch;
-    this.positionOn = positionOn;
+    this.launch = launchOf(nest);
+    this.intrinsics = new IntrinsicWriter(nest, this.launch, names, (exprs) => this.evaluate(exprs));
     this.faultCode = faultCode;
   }
 
   nameOf(named: Var | Load['source']): string {
-    this.used.add(named);
-    return this.names.of(named);
+    const name = this.names.of(named);
+    this.used.add(name);
+    return name;
   }
 
   temporary(): string {
@@ -62,7 +59,9 @@ export class StatementWriter implements Surroundings {
   write(stmt: Stmt): string[] {
     switch (stmt.kind) {
       case 'for':
-        return isGpuAxis(stmt.mode) ? this.boundLoop(stmt, stmt.mode) : this.loop(stmt);
+        return isGpuAxis(stmt.mode)
+          ? this.boundLoop(stmt, stmt.mode)
+          : (this.intrinsics.replace(stmt) ?? this.loop(stmt));
       case 'store':
         return this.store(stmt);
       case 'if':
@@ -105,20 +104,18 @@ export class StatementWriter implements Surroundings {
     const limit = results[1].precedence > 3 ? results[1].text : `(${results[1].text})`;
     const unrolls = (mode === 'unrolled' || mode === 'vectorized') && begin.kind === 'const' && end.kind === 'const';
     return this.names.scope(() => {
-      const name = this.names.declare(variable);
+      const name = this.names.declare(variable, loopName(variable.name));
       const head = `for (int ${name} = ${results[0].text}; ${name} < ${limit}; ${name}++)`;
       return [...lines, ...(unrolls ? ['#pragma unroll'] : []), ...braces(head, this.write(body))];
     });
   }
 
   private boundLoop({ variable, begin, end, body }: For, axis: GpuAxis): string[] {
-    const name = this.names.declare(variable);
+    this.names.alias(variable, positionName(axis));
     let inner = body;
     if (end !== variable.extent) inner = { kind: 'if', condition: variable.lt(end), body: inner };
     if (!isConstant(begin, 0)) inner = { kind: 'if', condition: variable.ge(begin), body: inner };
-    this.used.delete(variable);
-    const lines = this.write(inner);
-    return this.used.has(variable) ? [`const int ${name} = ${this.positionOn(axis)};`, ...lines] : lines;
+    return this.write(inner);
   }
 
   private store({ writes }: Store): string[] {
@@ -152,6 +149,10 @@ export class StatementWriter implements Surroundings {
 
   private allocation({ buffer, body }: Allocate): string[] {
     const name = this.names.declare(buffer);
+    const { fragments } = this.intrinsics;
+    const extents = buffer.shape.map((extent) => `[${isConstant(extent, 0) ? 1 : extent}]`);
+    if (fragments.has(buffer))
+      return [`${ACCUMULATOR_TYPE} ${name}${extents.slice(0, -2).join('')};`, ...this.write(body)];
     const stores = statementsOf(body).filter((stmt) => stmt.kind === 'store');
     const reads = loadsOf(exprsOf(body)).filter(({ source }) => source === buffer);
     const isVectored = [...reads, ...stores.flatMap(({ writes }) => writes.filter((w) => w.buffer === buffer))].some(
@@ -161,10 +162,11 @@ export class StatementWriter implements Surroundings {
       reads.length === 0 ? '[[maybe_unused]] ' : '',
       buffer.scope === 'shared' ? '__shared__ ' : '',
       // nvcc merges neighbouring accesses to an array that it knows to be aligned.
-      isVectored || buffer.scope === 'shared' ? `__align__(${VECTOR_BYTES}) ` : '',
+      isVectored || buffer.scope === 'shared'
+        ? `__align__(${fragments.size > 0 && buffer.scope === 'shared' ? TILE_ALIGNMENT : VECTOR_BYTES}) `
+        : '',
     ];
-    const extents = buffer.shape.map((extent) => `[${isConstant(extent, 0) ? 1 : extent}]`).join('');
-    return [`${qualifiers.join('')}${typeName(buffer.dtype)} ${name}${extents};`, ...this.write(body)];
+    return [`${qualifiers.join('')}${typeName(buffer.dtype)} ${name}${extents.join('')};`, ...this.write(body)];
   }
 
   private allReduce(stmt: AllReduce): string[] {

@@ -29,6 +29,8 @@ export interface Evaluation {
 
 /** A longer expression gets a line of its own, which also bounds how deeply C's expressions nest. */
 const MAX_LENGTH = 100;
+/** An index this short is easier to read twice than to look up. */
+const SHORT_INDEX = 24;
 
 const isLazy = (expr: Expr): expr is Select => expr.kind === 'select' && expr.lazy;
 
@@ -75,7 +77,8 @@ export function evaluation(roots: readonly Expr[], surroundings: Surroundings): 
         }
         code = conditional(codeOf(node.condition), a.results[0], b.results[0]);
       } else code = nodeCode(node, node.operands.map(codeOf), surroundings);
-      const isShared = (uses.get(node) as number) > 1 && node.operands.length > 0;
+      const isShortIndex = node.dtype === 'int32' && !node.touchesMemory && code.text.length <= SHORT_INDEX;
+      const isShared = (uses.get(node) as number) > 1 && node.operands.length > 0 && !isShortIndex;
       if (isShared || (code.text.length > MAX_LENGTH && !exprs.includes(node))) {
         const name = surroundings.temporary();
         lines.push(`const ${type} ${name} = ${code.text};`);

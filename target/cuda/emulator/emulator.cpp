@@ -140,17 +140,21 @@ struct Range {
   unsigned char *begin, *end;
 };
 
-// Every kernel's shared arrays: the program's thread-local storage.
+// Every kernel's shared arrays: the thread-local storage of the program or library that this file is linked into.
 Range all_shared_memory() {
-  Range range = {};
+  static thread_local unsigned char landmark;
+  Range range = {&landmark, &landmark};
   dl_iterate_phdr(
-      [](dl_phdr_info *program, size_t, void *found) {
-        auto *begin = static_cast<unsigned char *>(program->dlpi_tls_data);
-        for (int i = 0; begin && i < program->dlpi_phnum; i++) {
-          const auto &segment = program->dlpi_phdr[i];
-          if (segment.p_type == PT_TLS) *static_cast<Range *>(found) = {begin, begin + segment.p_memsz};
+      [](dl_phdr_info *module, size_t, void *found) {
+        auto *begin = static_cast<unsigned char *>(module->dlpi_tls_data);
+        Range &range = *static_cast<Range *>(found);
+        for (int i = 0; begin && i < module->dlpi_phnum; i++) {
+          const auto &segment = module->dlpi_phdr[i];
+          if (segment.p_type != PT_TLS || range.begin < begin || range.begin >= begin + segment.p_memsz) continue;
+          range = {begin, begin + segment.p_memsz};
+          return 1;
         }
-        return 1;
+        return 0;
       },
       &range);
   return range;

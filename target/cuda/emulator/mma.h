@@ -20,7 +20,11 @@ enum layout_t { mem_row_major, mem_col_major };
 template <typename Use, int M, int N, int K, typename T, typename Layout = void>
 struct fragment {
   static_assert(M == 16 && N == 16 && K == 16, "only 16 x 16 x 16 is emulated");
-  float tile[16][16];
+  static constexpr int num_elements = 256;
+  union {
+    float tile[16][16];
+    float x[num_elements];
+  };
 };
 
 namespace detail {

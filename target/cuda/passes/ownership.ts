@@ -6,7 +6,7 @@ import { printExpr } from '../../../ir/print-expr.ts';
 import { polynomialOf, simplify } from '../../../ir/simplify.ts';
 import { type Buffer, THREAD_AXES, type ThreadAxis } from '../../../ir/stmt.ts';
 import type { Access } from '../../../ir/traverse-stmt.ts';
-import type { Launch } from '../launch.ts';
+import { type Launch, WARP } from '../launch.ts';
 
 /** An access, with what is known about which thread makes it. */
 export interface Touch {
@@ -33,7 +33,9 @@ function digitOf(indices: readonly Expr[], axis: ThreadAxis, extent: number, pos
   const isIndex = (expr: Expr): boolean => expr.kind === 'axis' && position.axisOf.get(expr) === axis;
   const isPinned = (guard: Expr): boolean =>
     guard.kind === 'binary' && guard.op === 'eq' && isIndex(guard.a) && isConstant(guard.b, 0);
-  if (extent === 1 || position.guards.flatMap(conjuncts).some(isPinned)) return 'first';
+  // What the nest gives to the first lane of a warp, tensor cores do with all of them.
+  const mayBeWarp = axis === 'threadIdx.x' && extent === WARP;
+  if (extent === 1 || (!mayBeWarp && position.guards.flatMap(conjuncts).some(isPinned))) return 'first';
   for (const [dimension, index] of indices.entries()) {
     const [[own, ...more], others] = partition(polynomialOf(index), isIndex);
     if (!own || more.length > 0 || own.factors.length > 1 || own.coefficient < 0) continue;

@@ -9,6 +9,8 @@ import { WARP } from '../launch.ts';
 // The ways of handing points to threads that the rules share.
 
 export const THREAD_COUNTS = [64, 128, 256, 512, 1024];
+/** About as many blocks as a large GPU has multiprocessors. */
+export const FULL_GRID = 128;
 
 export const stageOf = (schedule: Schedule, compute: Compute): Stage => schedule.stage(compute.outputs[0]);
 export const pointsIn = (axes: readonly Axis[]): number =>
@@ -47,4 +49,11 @@ export function cooperate(stage: Stage, axes: readonly Axis[], threads: readonly
   }
   stage.unroll(rest);
   if (lane) stage.vectorize(lane);
+}
+
+/** Cuts `axis` into an outer loop and one loop for each of `factors`, which are listed outermost first. */
+export function splitInto(stage: Stage, axis: Axis, factors: readonly number[]): Axis[] {
+  const parts = [axis];
+  for (const factor of factors.toReversed()) parts.splice(0, 1, ...stage.split(parts[0], { factor }));
+  return parts;
 }

@@ -1,0 +1,171 @@
+import { allOf, conjuncts, load } from '../../../ir/construct.ts';
+import { bytesOf } from '../../../ir/dtype.ts';
+import { quote, TopiError } from '../../../ir/errors.ts';
+import type { Axis, Expr, Load } from '../../../ir/expr.ts';
+import type { Intrinsic } from '../../../ir/intrinsic.ts';
+import { flatIndex } from '../../../ir/shape.ts';
+import { polynomialOf, simplify } from '../../../ir/simplify.ts';
+import { type Buffer, type For, type Stmt, threadIndex } from '../../../ir/stmt.ts';
+import { loadsOf, usesAny } from '../../../ir/traverse.ts';
+import { exprsOf, statementsOf } from '../../../ir/traverse-stmt.ts';
+import { TENSOR_CORE_TILE } from '../../../schedule/intrinsics.ts';
+import { type Tile, tileOf, tilesOf } from '../../../schedule/tensorize.ts';
+import { type Launch, WARP } from '../launch.ts';
+import type { Names } from './names.ts';
+import { typeName } from './operations.ts';
+import { braces, commentText } from './text.ts';
+import type { Evaluation } from './values.ts';
+
+// In the loop nest, every lane of a warp has a whole copy of the accumulators that tensor cores update. Here the warp
+// gets one copy, as opaque fragments, so the loops that clear, merge and store the accumulators are replaced too.
+
+export const TILE_ALIGNMENT = 32;
+const SHAPE = `${TENSOR_CORE_TILE}, ${TENSOR_CORE_TILE}, ${TENSOR_CORE_TILE}`;
+export const ACCUMULATOR_TYPE = `wmma::fragment<wmma::accumulator, ${SHAPE}, float>`;
+
+function refuse(buffer: Buffer, cause: string): never {
+  throw new TopiError('schedule', `cannot use tensor cores with ${quote(buffer.name)}: ${cause}`);
+}
+
+/** Writes the loops of one kernel that an intrinsic replaces. */
+export class IntrinsicWriter {
+  /** The buffers whose last two axes are a fragment. */
+  readonly fragments = new Set<Buffer>();
+  private readonly names: Names;
+  private readonly evaluate: (exprs: readonly Expr[]) => Evaluation;
+
+  constructor(nest: Stmt, launch: Launch, names: Names, evaluate: (exprs: readonly Expr[]) => Evaluation) {
+    this.names = names;
+    this.evaluate = evaluate;
+    const statements = statementsOf(nest);
+    const lanes = statements.flatMap((stmt) =>
+      stmt.kind === 'for' && stmt.mode === 'threadIdx.x' ? [stmt.variable] : [],
+    );
+    for (const stmt of statements) {
+      if (stmt.kind === 'for' && stmt.intrinsic?.cuda === 'tensor cores') {
+        const [{ buffer }] = tilesOf(stmt, stmt.intrinsic);
+        if (launch.block[0] !== WARP || exprsOf(stmt).some((expr) => usesAny(expr, lanes))) {
+          refuse(
+            buffer,
+            `threadIdx.x must be the ${WARP} lanes of a warp, which share each tile; bind the tiles to threadIdx.y and threadIdx.z`,
+          );
+        }
+        this.fragments.add(buffer);
+      }
+      // A long sum adds its blocks' accumulators to another.
+      if (stmt.kind !== 'store' || stmt.writes[0].buffer.scope !== 'local') continue;
+      if (this.readsFragment(stmt.writes[0].value)) this.fragments.add(stmt.writes[0].buffer);
+    }
+    for (const stmt of statements) {
+      const reduced = stmt.kind === 'allReduce' && stmt.buffers.find((buffer) => this.fragments.has(buffer));
+      if (reduced) refuse(reduced, 'it is reduced across threads; use rfactor for that part of the sum');
+    }
+  }
+
+  private readsFragment(value: Expr): boolean {
+    return loadsOf([value]).some(({ source }) => this.fragments.has(source as Buffer));
+  }
+
+  /** The code in place of `loop`, if it is one to replace. */
+  replace(loop: For): string[] | undefined {
+    if (loop.intrinsic) return this.call(loop, loop.intrinsic);
+    if (this.fragments.size === 0 || loop.body.kind !== 'for') return undefined;
+    const guards: Expr[] = [];
+    let inner = loop.body.body;
+    for (; inner.kind === 'if'; inner = inner.body) guards.push(...conjuncts(inner.condition));
+    if (inner.kind !== 'store') return undefined;
+    const [{ buffer, indices, value }] = inner.writes;
+    if (!this.fragments.has(buffer) && !this.readsFragment(value)) return undefined;
+    const axes = [loop.variable, loop.body.variable];
+    return this.move(load(buffer, indices) as Load, value, axes, guards);
+  }
+
+  /** Evaluates the fragment or the first element of each tile. */
+  private locate(tiles: readonly Tile[], use: (texts: readonly string[]) => string[]): string[] {
+    const places = tiles.map(({ buffer, corner }) => {
+      if (this.fragments.has(buffer)) return load(buffer, corner.slice(0, -2));
+      return load(buffer, buffer.scope === 'global' ? [simplify(flatIndex(corner, buffer.shape))] : corner);
+    });
+    const { lines, results } = this.evaluate(places);
+    return [...lines, ...use(results.map(({ text }, i) => (this.fragments.has(tiles[i].buffer) ? text : `&${text}`)))];
+  }
+
+  private call(loop: For, { name, cuda }: Intrinsic): string[] {
+    const tiles = tilesOf(loop, loop.intrinsic as Intrinsic);
+    if (cuda !== 'tensor cores') {
+      return this.locate(tiles, (texts) => {
+        const [output, ...inputs] = tiles.map(({ strides }, i) => ({ pointer: `(${texts[i]})`, strides }));
+        return [
+          `// ${commentText(name)}`,
+          ...braces(
+            '',
+            cuda(output, ...inputs)
+              .trim()
+              .split('\n'),
+          ),
+        ];
+      });
+    }
+    return this.locate(tiles, ([sums, ...pointers]) => {
+      const operands = ['a', 'b'].map((operand) => this.names.fresh(`${operand}_tile`));
+      const loads = tiles.slice(1).flatMap((tile, i) => {
+        const { order, stride } = layoutOf(tile);
+        const type = `wmma::fragment<wmma::matrix_${'ab'[i]}, ${SHAPE}, ${typeName(tile.buffer.dtype)}, wmma::${order}>`;
+        return [`${type} ${operands[i]};`, `wmma::load_matrix_sync(${operands[i]}, ${pointers[i]}, ${stride});`];
+      });
+      return [...loads, `wmma::mma_sync(${sums}, ${operands.join(', ')}, ${sums});`];
+    });
+  }
+
+  private move(target: Load, value: Expr, axes: readonly Axis[], guards: readonly Expr[]): string[] {
+    const buffer = target.source as Buffer;
+    const tile = (element: Expr | undefined): Tile =>
+      (element?.kind === 'load' && tileOf(element, axes, axes)) ||
+      refuse(
+        buffer,
+        'the sums can only be copied out whole; compute them in a shared stage of their own, and finish them in another',
+      );
+    if (this.fragments.has(buffer)) {
+      if (value.kind === 'const') {
+        return this.locate([tile(target)], ([sums]) => [
+          `wmma::fill_fragment(${sums}, ${this.evaluate([value]).results[0].text});`,
+        ]);
+      }
+      const part = value.kind === 'binary' && value.op === 'add' && value.a === target ? value.b : undefined;
+      return this.locate([tile(target), tile(part)], ([sums, more]) => {
+        const i = this.names.fresh('element');
+        return [
+          '#pragma unroll',
+          `for (int ${i} = 0; ${i} < ${sums}.num_elements; ${i}++) ${sums}.x[${i}] += ${more}.x[${i}];`,
+        ];
+      });
+    }
+    const [to, from] = [tile(target), tile(value)];
+    const { order, stride } = layoutOf(to);
+    // The whole warp stores what the nest has its first lane store.
+    const tests = guards.filter((guard) => guard !== threadIndex('threadIdx.x').eq(0));
+    const partial = tests.find((guard) => usesAny(guard, axes));
+    if (partial)
+      refuse(buffer, `only the part of a tile where ${partial} would be stored; make its extents multiples of 16`);
+    const test = this.evaluate([allOf(tests)]);
+    const lines = this.locate([to, from], ([pointer, sums]) => [
+      `wmma::store_matrix_sync(${pointer}, ${sums}, ${stride}, wmma::mem_${order});`,
+    ]);
+    return tests.length === 0 ? lines : [...test.lines, ...braces(`if (${test.results[0].text})`, lines)];
+  }
+}
+
+function layoutOf({ buffer, corner, strides: [rows, columns] }: Tile): { order: string; stride: number } {
+  if (buffer.scope !== 'shared') refuse(buffer, "its tiles must be in shared memory; cache it with the scope 'shared'");
+  const [stride, bytes] = [Math.max(rows, columns), bytesOf(buffer.dtype)];
+  const starts = polynomialOf(flatIndex(corner, buffer.shape));
+  const isAligned =
+    (stride * bytes) % 16 === 0 && starts.every(({ coefficient }) => (coefficient * bytes) % TILE_ALIGNMENT === 0);
+  if (Math.min(rows, columns) !== 1 || !isAligned) {
+    refuse(
+      buffer,
+      `a tile must start at a multiple of ${TILE_ALIGNMENT} bytes, with dense rows or columns a multiple of 16 bytes apart; use storageAlign`,
+    );
+  }
+  return { order: columns === 1 ? 'row_major' : 'col_major', stride };
+}

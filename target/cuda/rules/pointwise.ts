@@ -1,0 +1,112 @@
+import type { Axis, Expr, Load } from '../../../ir/expr.ts';
+import { estimate } from '../../../ir/shape.ts';
+import { loadsOf, uses } from '../../../ir/traverse.ts';
+import { areContiguous, storeAddresses, strideOf } from '../../../schedule/access.ts';
+import { unconditionalParts } from '../../../schedule/caching.ts';
+import { type Rule, scheduleFor } from '../../../schedule/rule.ts';
+import type { Stage } from '../../../schedule/stage.ts';
+import { type Compute, isMap } from '../../../te/definition.ts';
+import type { Kernel } from '../../../te/kernel.ts';
+import { WARP } from '../launch.ts';
+import { addressOf, isDenseAlong, lanesDividing, lanesFor } from './addresses.ts';
+import { isFixed, pointsIn, powerOfTwo, stageOf, THREAD_COUNTS } from './spread.ts';
+
+function onlyMap({ stages, operands }: Kernel): Compute | undefined {
+  const [stage] = stages;
+  return stages.length + operands.length === 1 && isMap(stage.definition) && stage.shape.length > 0 ? stage : undefined;
+}
+
+/** The axes in the order in which the first output is stored, as far as its strides show that. */
+export function storeOrder(axes: readonly Axis[], address: Expr): Axis[] {
+  const isInnermost = (axis: Axis): boolean => strideOf(address, axis) === 1;
+  const rank = (axis: Axis): number => (estimate(axis.extent) === 1 ? 0 : isInnermost(axis) ? 2 : 1);
+  return axes.toSorted((a, b) => rank(a) - rank(b));
+}
+
+/** Past this many vectors, each thread takes several, a grid apart. */
+const MANY_VECTORS = 1 << 20;
+
+/** A map: neighbouring threads take neighbouring vectors, in a grid-stride loop. */
+export const pointwiseRule: Rule = {
+  name: 'pointwise',
+  apply(kernel, knob) {
+    const compute = onlyMap(kernel);
+    if (!compute) return undefined;
+    const schedule = scheduleFor(kernel);
+    const stage = stageOf(schedule, compute);
+    const loads = loadsOf(compute.definition.values);
+    const stores = storeAddresses(kernel, compute);
+    const addresses = [...stores, ...loads.map(addressOf)];
+    const axes = storeOrder(stage.axes, stores[0]);
+    stage.reorder(...axes);
+
+    // Vectors may run across the inner axes that every access sees as one.
+    const isUnit = (axis: Axis): boolean => axis.extent.kind === 'const' && axis.extent.value === 1;
+    let first = axes.length - 1;
+    while (first > 0 && (isUnit(axes[first - 1]) || areContiguous(addresses, axes[first - 1], axes[first]))) first--;
+    const run = stage.fuse(...axes.slice(first));
+    const last = axes[axes.length - 1];
+    const widest = lanesFor([...compute.outputs, ...loads.filter((load) => isDenseAlong(load, last))]);
+    const isDense = strideOf(stores[0], last) === 1;
+    const most = isDense ? knob('lanes', widest, [1, 2, 4, 8]) : 1;
+    const lanes = first === 0 ? most : lanesDividing(run, most);
+    const [vector, lane] = lanes > 1 ? stage.split(run, { factor: lanes }) : [run];
+    const vectors = pointsIn(axes) / lanes;
+
+    const threads = knob('threads', isFixed(axes) ? powerOfTwo(vectors, WARP, 256) : 256, THREAD_COUNTS);
+    const steps = knob('steps', vectors > MANY_VECTORS ? 2 : 1, [1, 2, 4, 8]);
+    const [blocks, thread] = stage.split(stage.fuse(...axes.slice(0, first), vector), { factor: threads });
+    const [step, block] = steps > 1 ? stage.split(blocks, { parts: steps }) : [undefined, blocks];
+    if (step) stage.reorder(block, thread, step).unroll(step);
+    stage.bind(block, 'blockIdx.x').bind(thread, 'threadIdx.x');
+    if (lane) stage.vectorize(lane);
+    return schedule;
+  },
+};
+
+/** Shorter axes would leave most of a tile empty. */
+const MIN_TILED_EXTENT = 8;
+const MAX_TILED_LOADS = 4;
+
+/** A map that reads along one axis and stores along another: tiles turn round in shared memory, so both coalesce. */
+export const transposeRule: Rule = {
+  name: 'transpose',
+  apply(kernel, knob) {
+    const compute = onlyMap(kernel);
+    if (!compute) return undefined;
+    const { definition } = compute;
+    const long = definition.axes.filter(({ extent }) => estimate(extent) >= MIN_TILED_EXTENT);
+    const [address] = storeAddresses(kernel, compute);
+    const stored = long.find((axis) => strideOf(address, axis) === 1);
+    const isTurned = (part: Expr, axis: Axis): part is Load =>
+      part.kind === 'load' && !addressOf(part).touchesMemory && uses(part, stored as Axis) && isDenseAlong(part, axis);
+    const parts = stored ? unconditionalParts(definition) : [];
+    const read = long.find((axis) => axis !== stored && parts.some((part) => isTurned(part, axis)));
+    if (!stored || !read) return undefined;
+
+    const schedule = scheduleFor(kernel);
+    const stage = stageOf(schedule, compute);
+    const others = definition.axes.filter((axis) => axis !== stored && axis !== read);
+    const turned = parts.filter((part) => isTurned(part, read)).slice(0, MAX_TILED_LOADS);
+    const caches = turned.map((part) =>
+      schedule.stage(schedule.cacheExpression(compute.outputs[0], part, [...others, stored, read], 'shared')),
+    );
+    const height = knob('threadRows', 8, [2, 4, 8, 16]);
+
+    stage.reorder(...others, read, stored);
+    const [readTile, storedTile, row, column] = stage.tile(read, stored, WARP, WARP);
+    const block = stage.fuse(...others, readTile, storedTile);
+    stage.bind(block, 'blockIdx.x');
+    const sweep = (tile: Stage, down: Axis, across: Axis): void => {
+      const [step, thread] = tile.split(down, { factor: height });
+      tile.unroll(step).bind(thread, 'threadIdx.y').bind(across, 'threadIdx.x');
+    };
+    sweep(stage, row, column);
+    for (const cache of caches) {
+      const [down, across] = cache.axes.slice(-2);
+      // One element of padding puts each row of a column in a bank of its own.
+      sweep(cache.computeAt(stage, block).storageAlign(down, WARP, 1), down, across);
+    }
+    return schedule;
+  },
+};

@@ -1,0 +1,37 @@
+import { estimate } from '../../../ir/shape.ts';
+import { type Rule, scheduleFor } from '../../../schedule/rule.ts';
+import { patternOf, slidingAxes } from '../../../te/patterns.ts';
+import { isFixed, pointsIn, spread, stageOf, THREAD_COUNTS, threadsFor } from './spread.ts';
+
+const MAX_UNROLLED_WINDOW = 49;
+/** With a larger window and fewer outputs than this, threads had better share each window. */
+const MANY_OUTPUTS = 1 << 14;
+
+/**
+ * A sliding window, as in pooling or a depthwise convolution. Neighbouring threads take neighbouring columns, and each
+ * takes a few rows, whose windows overlap and so share their loads.
+ */
+export const stencilRule: Rule = {
+  name: 'stencil',
+  apply(kernel, knob) {
+    const [compute] = kernel.stages;
+    const sliding = slidingAxes(compute.definition);
+    if (kernel.stages.length > 1 || patternOf(compute) === 'sequential' || sliding.length === 0) return undefined;
+    const schedule = scheduleFor(kernel);
+    const stage = stageOf(schedule, compute);
+    const { axes, reduceAxes } = stage;
+    const isSmall = isFixed(reduceAxes) && pointsIn(reduceAxes) <= MAX_UNROLLED_WINDOW;
+    if (!isSmall && isFixed(axes) && pointsIn(axes) < MANY_OUTPUTS) return undefined;
+    for (const operand of kernel.operands) stageOf(schedule, operand).computeInline();
+
+    const down = isSmall ? sliding.at(-2) : undefined;
+    const isRoomy = down && pointsIn(axes) >= 4 * MANY_OUTPUTS && estimate(down.extent) >= 4;
+    const height = down ? knob('rows', !isRoomy ? 1 : pointsIn(reduceAxes) <= 9 ? 4 : 2, [1, 2, 4, 8]) : 1;
+    const row = down && height > 1 ? stage.split(down, { factor: height })[1] : undefined;
+    const outer = stage.loops.filter((axis) => axis !== row && !reduceAxes.includes(axis));
+    spread(stage, outer, knob('threads', threadsFor(outer), THREAD_COUNTS));
+    if (row) stage.reorder(...reduceAxes, row).unroll(row);
+    if (isSmall) for (const axis of reduceAxes) stage.unroll(axis);
+    return schedule;
+  },
+};
