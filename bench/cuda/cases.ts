@@ -1,0 +1,141 @@
+import type { GraphLike } from '../../graph/graph.ts';
+import type { DType } from '../../ir/dtype.ts';
+import { placeholder } from '../../te/sources.ts';
+import type { Tensor } from '../../te/tensor.ts';
+import * as topi from '../../topi/index.ts';
+
+/** Picks an extent: one that fills a GPU, or one that the emulator can afford. */
+type Pick = (full: number, small: number) => number;
+
+export interface BenchCase {
+  readonly name: string;
+  /** The function of `formulas.py` that computes the same. */
+  readonly formula: string;
+  readonly shapes: (pick: Pick) => readonly (readonly number[])[];
+  readonly compute: (...inputs: Tensor[]) => Tensor | readonly Tensor[];
+  /** The multiply-adds, for a kernel that arithmetic bounds and not memory. */
+  readonly work?: (...shapes: (readonly number[])[]) => number;
+}
+
+const repeated = (count: number, shape: readonly number[]): (readonly number[])[] => Array(count).fill(shape);
+
+const product = (name: string, sides: (pick: Pick) => readonly [number, number, number]): BenchCase => ({
+  name,
+  formula: 'matmul',
+  shapes: (pick) => {
+    const [m, k, n] = sides(pick);
+    return [
+      [m, k],
+      [k, n],
+    ];
+  },
+  compute: (a, b) => topi.matmul(a, b),
+  work: ([m, k], [, n]) => m * k * n,
+});
+
+function convolution(x: Tensor, w: Tensor, bias: Tensor, groups: number): Tensor {
+  const sums = topi.conv2d(x, w, { padding: [1, 1, 1, 1], groups });
+  return topi.clip(topi.add(sums, topi.reshape(bias, { shape: [-1, 1, 1] })), { min: 0, max: 6 });
+}
+
+const blend = (old: Tensor, fresh: Tensor, keep: number): Tensor =>
+  topi.add(topi.multiply(old, keep), topi.multiply(fresh, 1 - keep));
+
+export const CASES: readonly BenchCase[] = [
+  product('matmul', (pick) => [pick(4096, 96), pick(4096, 64), pick(4096, 128)]),
+  product('matmul-1024', (pick) => [pick(1024, 64), pick(1024, 32), pick(1024, 64)]),
+  product('matmul-odd', (pick) => [pick(3067, 37), pick(4073, 53), pick(2011, 29)]),
+  {
+    name: 'dense-gelu',
+    formula: 'dense_gelu',
+    shapes: (pick) => [[pick(8192, 40), pick(768, 48)], [pick(3072, 72), pick(768, 48)], [pick(3072, 72)]],
+    compute: (x, w, bias) => topi.gelu(topi.add(topi.dense(x, w), bias)),
+    work: ([m, k], [n]) => m * k * n,
+  },
+  {
+    name: 'dense-one-row',
+    formula: 'dense',
+    shapes: (pick) => [
+      [1, pick(8192, 256)],
+      [pick(16384, 50), pick(8192, 256)],
+    ],
+    compute: (x, w) => topi.dense(x, w),
+  },
+  {
+    name: 'conv-3x3',
+    formula: 'conv',
+    shapes: (pick) => [
+      [pick(32, 1), pick(128, 8), pick(56, 12), pick(56, 12)],
+      [pick(128, 16), pick(128, 8), 3, 3],
+      [pick(128, 16)],
+    ],
+    compute: (x, w, bias) => convolution(x, w, bias, 1),
+    work: ([n, c, h, w], [o]) => n * c * h * w * o * 9,
+  },
+  {
+    name: 'conv-depthwise',
+    formula: 'conv',
+    shapes: (pick) => [[pick(64, 1), 144, pick(56, 6), pick(56, 6)], [144, 1, 3, 3], [144]],
+    compute: (x, w, bias) => convolution(x, w, bias, 144),
+  },
+  {
+    name: 'attention',
+    formula: 'attention',
+    shapes: (pick) => repeated(3, [pick(96, 2), pick(1024, 70), 64]),
+    compute: (q, k, v) => {
+      const scores = topi.matmul(q, topi.transpose(k, { axes: [0, 2, 1] }));
+      return topi.matmul(topi.softmax(topi.multiply(scores, 0.125)), v);
+    },
+    work: ([heads, length, depth]) => 2 * heads * length * length * depth,
+  },
+  { name: 'softmax', formula: 'softmax', shapes: (pick) => [[pick(65536, 9), 1000]], compute: (x) => topi.softmax(x) },
+  {
+    name: 'add-layer-norm',
+    formula: 'add_layer_norm',
+    shapes: (pick) => [...repeated(2, [pick(65536, 9), 768]), [768], [768]],
+    compute: (x, skip, gamma, beta) => topi.layerNorm(topi.add(x, skip), gamma, beta),
+  },
+  {
+    name: 'adam',
+    formula: 'adam',
+    shapes: (pick) => repeated(4, [pick(8192, 16), pick(4096, 64)]),
+    compute: (p, grad, m, v) => {
+      const [mean, variance] = [blend(m, grad, 0.875), blend(topi.abs(v), topi.multiply(grad, grad), 0.9375)];
+      const step = topi.divide(mean, topi.add(topi.sqrt(variance), 0.0625));
+      return [topi.subtract(p, topi.multiply(step, 0.125)), mean, variance];
+    },
+  },
+  {
+    name: 'costly-broadcast',
+    formula: 'costly_broadcast',
+    shapes: (pick) => [
+      [1, pick(4096, 64)],
+      [pick(16384, 32), pick(4096, 64)],
+    ],
+    compute: (scale, x) =>
+      topi.multiply(
+        x,
+        [0, 1, 2, 3].reduce((value) => topi.tanh(topi.exp(value)), scale),
+      ),
+  },
+  {
+    name: 'column-sum',
+    formula: 'column_sum',
+    shapes: (pick) => [[pick(65536, 600), pick(1000, 50)]],
+    compute: (x) => topi.sum(x, { axis: 0 }),
+  },
+  {
+    name: 'transpose',
+    formula: 'transpose',
+    shapes: (pick) => [[pick(8192, 70), pick(8192, 45)]],
+    compute: (x) => topi.transpose(x),
+  },
+];
+
+/** A case's graph. Weights are inputs, so that the folder holds no data. */
+export function graphOf({ name, shapes, compute }: BenchCase, dtype: DType, isSmall: boolean): GraphLike {
+  const inputs = shapes((full, small) => (isSmall ? small : full)).map((shape, i) =>
+    placeholder(shape, { name: `${name}.${dtype}.${i}`, dtype }),
+  );
+  return { inputs, outputs: Object.fromEntries([compute(...inputs)].flat().map((output, i) => [`y${i}`, output])) };
+}

@@ -1,0 +1,52 @@
+"""The cases of cases.ts in PyTorch. In float64 they are the reference, and in a case's own type the competition."""
+
+import torch
+from torch.nn import functional
+
+
+def matmul(a, b):
+    return [a @ b]
+
+
+def dense(x, w):
+    return [functional.linear(x, w)]
+
+
+def dense_gelu(x, w, bias):
+    return [functional.gelu(functional.linear(x, w, bias))]
+
+
+def conv(x, w, bias):
+    return [functional.conv2d(x, w, bias, padding=1, groups=x.shape[1] // w.shape[1]).clamp(0, 6)]
+
+
+def attention(q, k, v):
+    return [functional.scaled_dot_product_attention(q[None], k[None], v[None], scale=0.125)[0]]
+
+
+def softmax(x):
+    return [torch.softmax(x, -1)]
+
+
+def add_layer_norm(x, skip, gamma, beta):
+    return [functional.layer_norm(x + skip, gamma.shape, gamma, beta)]
+
+
+def adam(p, grad, m, v):
+    mean = m * 0.875 + grad * 0.125
+    variance = v.abs() * 0.9375 + grad * grad * 0.0625
+    return [p - mean / (variance.sqrt() + 0.0625) * 0.125, mean, variance]
+
+
+def costly_broadcast(scale, x):
+    for _ in range(4):
+        scale = scale.exp().tanh()
+    return [x * scale]
+
+
+def column_sum(x):
+    return [x.sum(0)]
+
+
+def transpose(x):
+    return [x.t().contiguous()]

@@ -1,0 +1,68 @@
+import { cpSync, mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import yargs from 'yargs';
+import { hideBin } from 'yargs/helpers';
+import { buildWith } from '../../driver/build.ts';
+import { EMULATOR_FLAGS, EMULATOR_FOLDER, shipped } from '../../driver/cuda/compilers.ts';
+import type { Knobs } from '../../driver/tune/records.ts';
+import { CASES, graphOf } from './cases.ts';
+
+// Writes a folder that checks, times and tunes the CUDA rules on a machine without Node. See docs/cuda.md.
+
+const { out, arch, small, only } = await yargs(hideBin(process.argv))
+  .scriptName('npm run bench:cuda --')
+  .option('out', { alias: 'o', default: 'out/bench-cuda', describe: 'The folder to write' })
+  .option('arch', { default: 'sm_90', describe: 'The architecture that the tuning records are for' })
+  .option('small', { type: 'boolean', default: false, describe: 'Sizes for the emulator' })
+  .option('only', { type: 'string', default: '', describe: 'Only the cases whose names contain this' })
+  .strict()
+  .parse();
+
+const entries = [];
+for (const benchCase of CASES.filter(({ name }) => name.includes(only))) {
+  for (const dtype of ['float32', 'float16'] as const) {
+    const name = `${benchCase.name}-${dtype}`;
+    const graph = graphOf(benchCase, dtype, small);
+    const write = async (variant: number, key?: string, knobs?: Knobs): ReturnType<typeof buildWith> => {
+      const built = await buildWith(
+        graph,
+        { target: 'cuda', arch },
+        { knobs: (each) => (each === key ? knobs : undefined) },
+      );
+      await built.artifact.write(join(out, name, String(variant)));
+      return built;
+    };
+    const { artifact, tunables } = await write(0);
+    // Each variant differs from the rules' own choices in one knob.
+    const variants = tunables.flatMap(({ key, knobs }) =>
+      knobs.flatMap(({ name, value, candidates }) =>
+        candidates.filter((other) => other !== value).map((other) => ({ key, knobs: { [name]: other } })),
+      ),
+    );
+    for (const [i, { key, knobs }] of variants.entries()) await write(i + 1, key, knobs);
+    const [inputs, outputs] = [artifact.manifest.inputs, artifact.manifest.outputs].map((ports) =>
+      ports.map(({ shape }) => shape as number[]),
+    );
+    const rules = artifact.groups.map(({ rule }) => rule);
+    entries.push({
+      name,
+      dtype,
+      formula: benchCase.formula,
+      inputs,
+      outputs,
+      work: benchCase.work?.(...inputs),
+      rules,
+      variants,
+    });
+  }
+}
+
+mkdirSync(out, { recursive: true });
+const emulatorFlags = EMULATOR_FLAGS.filter((flag) => !flag.startsWith('-I'));
+writeFileSync(join(out, 'cases.json'), `${JSON.stringify({ arch, emulatorFlags, cases: entries }, undefined, 1)}\n`);
+cpSync(EMULATOR_FOLDER, join(out, 'emulator'), { recursive: true });
+for (const file of ['run.py', 'formulas.py', 'models.py']) cpSync(shipped(`bench/cuda/${file}`), join(out, file));
+const count = entries.reduce((total, { variants }) => total + 1 + variants.length, 0);
+console.log(
+  `Wrote ${entries.length} cases in ${count} variants. Run: python3 ${join(out, 'run.py')}${small ? ' --emulate' : ''}`,
+);

@@ -1,0 +1,108 @@
+import { execFileSync, spawnSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { CASES, graphOf } from '../../bench/cuda/cases.ts';
+import { te, topi } from '../../index.ts';
+import { DTYPES } from '../../ir/dtype.ts';
+import { buildCuda, describeWith, input, written } from '../support/cuda.ts';
+import { ROOT, temporaryFolder } from '../support/folders.ts';
+import { everyOperation } from '../support/operations.ts';
+
+/** Compiles for `arch`, which must give no warning and no spill. Gives the PTX. */
+async function compiled(graph, arch) {
+  const { folder } = await written((await buildCuda(graph)).artifact);
+  const flags = [
+    `-arch=${arch}`,
+    '-Werror=all-warnings',
+    '-Xcompiler=-Wall,-Werror',
+    '-Xptxas=-v',
+    '--keep',
+    '-c',
+    'model.cu',
+  ];
+  const { status, stderr } = spawnSync('nvcc', flags, { cwd: folder, encoding: 'utf8' });
+  expect(status === 0 ? '' : stderr).toBe('');
+  expect(new Set(stderr.match(/\d+ bytes spill/g))).toEqual(new Set(['0 bytes spill']));
+  return readFileSync(join(folder, 'model.ptx'), 'utf8');
+}
+
+/** The graphs as one, to pay for nvcc's start once. */
+function merged(graphs) {
+  return {
+    inputs: graphs.flatMap(({ inputs }) => inputs),
+    outputs: Object.fromEntries(
+      graphs.flatMap(({ outputs }) => Object.values(outputs)).map((output, i) => [`y${i}`, output]),
+    ),
+  };
+}
+
+const WIDE_LOAD = /ld\.global(\.nc)?\.(v4\.[fub]32|v2\.[ub]64)/;
+const benchGraph = (name, dtype) =>
+  graphOf(
+    CASES.find((each) => each.name === name),
+    dtype,
+    false,
+  );
+
+describeWith('nvcc', 'nvcc', () => {
+  test.each(['sm_80', 'sm_90'])('compiles every kind of kernel for %s', async (arch) => {
+    await compiled(
+      merged(CASES.flatMap((each) => ['float32', 'float16'].map((dtype) => graphOf(each, dtype, false)))),
+      arch,
+    );
+  });
+
+  test.each([
+    ['adam', 'float32', [WIDE_LOAD, /st\.global\.v4/]],
+    ['adam', 'float16', [WIDE_LOAD]],
+    ['softmax', 'float32', [WIDE_LOAD, /shfl\.sync/]],
+    ['matmul', 'float32', [WIDE_LOAD, /ld\.shared\.v4/, /fma\.rn\.f32/]],
+    ['matmul', 'float16', [WIDE_LOAD, /wmma\.mma\.sync.*f32\.f32/]],
+    ['conv-3x3', 'bfloat16', [/wmma\.mma\.sync.*bf16/]],
+  ])('%s in %s uses the right instructions, and no local memory', async (name, dtype, instructions) => {
+    const ptx = await compiled(benchGraph(name, dtype), 'sm_90');
+    for (const instruction of instructions) expect(ptx).toMatch(instruction);
+    expect(ptx).not.toMatch(/\.local/);
+  });
+
+  test.each(DTYPES)('compiles every operation on %s', (dtype) => compiled(everyOperation(dtype)[0], 'sm_80'));
+
+  test('compiles symbolic sizes, faults and tuple reducers', async () => {
+    const [x, ids] = [input('x', [te.size('n'), te.size('m')]), input('ids', [te.size('k')], 'int64')];
+    const outputs = {
+      rows: topi.softmax(topi.take(x, ids)),
+      best: topi.argmax(x, { axis: 0 }),
+      product: topi.dense(x, x),
+    };
+    await compiled({ inputs: [x, ids], outputs }, 'sm_90');
+  });
+
+  test('a model runs on a GPU, or says that there is none', async () => {
+    const x = input('x', [1]);
+    const { artifact } = await buildCuda({ inputs: [x], outputs: { y: topi.negative(x) } });
+    const run = async (model) =>
+      (await model.run({ x: { dtype: 'float32', shape: [1], data: Float32Array.of(2) } })).y.data.join();
+    const hasGpu = spawnSync('nvidia-smi').status === 0;
+    expect(await artifact.load().then(run, ({ message }) => message)).toMatch(
+      hasGpu ? /^-2$/ : /no NVIDIA GPU.*--emulate/,
+    );
+  });
+});
+
+const hasTorch = spawnSync('python3', ['-c', 'import torch']).status === 0;
+
+describeWith('g++', 'the CUDA benchmark', () => {
+  (hasTorch ? test : test.skip)('checks its cases and variants on the emulator (needs PyTorch)', () => {
+    const folder = temporaryFolder();
+    execFileSync(process.execPath, [
+      join(ROOT, 'dist/bench/cuda/main.js'),
+      '--small',
+      '--only',
+      'transpose',
+      '-o',
+      folder,
+    ]);
+    const printed = execFileSync('python3', [join(folder, 'run.py'), '--emulate'], { encoding: 'utf8' });
+    expect(printed).toContain('2 of 2 cases are right; tried 6 of 6 variants');
+  });
+});

@@ -1,0 +1,60 @@
+import { createSchedule, te, tensorOf } from '../../index.ts';
+import { binary, cast, constant, unary } from '../../ir/construct.ts';
+import { DTYPES, integerRange, isFloat } from '../../ir/dtype.ts';
+import { FLOAT_FUNCTIONS } from '../../ir/expr.ts';
+import { input } from './cuda.ts';
+
+const FLOATS = [
+  0,
+  -0,
+  1,
+  -1,
+  0.5,
+  -2.5,
+  3.5,
+  0.1,
+  7,
+  -100,
+  300,
+  65520,
+  3e9,
+  -1e19,
+  1e-7,
+  1e-41,
+  Infinity,
+  -Infinity,
+  NaN,
+];
+const BINARY =
+  'add sub mul div min max pow atan2 floorDiv floorMod truncDiv truncMod and or xor shiftLeft shiftRight lt le eq ne';
+
+function edgesOf(dtype) {
+  if (isFloat(dtype)) return FLOATS;
+  const [least, greatest] = integerRange(dtype);
+  return dtype === 'bool' ? [0, 1] : [0n, 1n, -1n, 2n, -7n, 8n, 31n, 64n, 16842753n, least, greatest];
+}
+
+/** Every operation that the type has, on every pair of edge values, in one CUDA kernel. */
+export function everyOperation(dtype) {
+  const edges = edgesOf(dtype);
+  const x = input('x', [edges.length], dtype);
+  const formulas = [
+    ...BINARY.split(' ').map((op) => [op, (a, b) => binary(op, a, b)]),
+    ...['neg', 'abs', 'not', ...FLOAT_FUNCTIONS].map((op) => [op, (a) => unary(op, a)]),
+    ...DTYPES.map((to) => [to, (a) => cast(a, to)]),
+    ...edges.map((edge, i) => [`literal ${i}`, (a) => a.eq(constant(edge, dtype))]),
+  ].filter(([, formula]) => {
+    try {
+      return formula(x.at(0), x.at(1));
+    } catch {
+      return false;
+    }
+  });
+  const results = te.compute([edges.length, edges.length], (i, j) =>
+    formulas.map(([, formula]) => formula(x.at(i), x.at(j))),
+  );
+  const schedule = createSchedule(results);
+  schedule.stage(results[0]).bind(schedule.stage(results[0]).axes[0], 'threadIdx.x');
+  const outputs = Object.fromEntries(formulas.map(([name], i) => [name, results[i]]));
+  return [{ inputs: [x], outputs, schedule }, { x: tensorOf(dtype, [edges.length], edges) }];
+}

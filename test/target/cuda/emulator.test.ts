@@ -1,0 +1,64 @@
+import { spawnSync } from 'node:child_process';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { compileForEmulator } from '../../../driver/cuda/compilers.ts';
+import { describeWith } from '../../support/cuda.ts';
+import { temporaryFolder } from '../../support/folders.ts';
+
+// Each faulty kernel runs in one block of 40 threads, with 40 floats at `p`.
+const FAULTS = [
+  ['if (t < 7) __syncthreads();', /not all threads of a block reach a barrier/],
+  ['if (t % 2) __syncthreads();\nelse __syncthreads();', /different barriers/],
+  ['__shfl_sync(0xffffffff, t, 0);', /absent lane/],
+  ['if (t < 8) __shfl_sync(0xff, t, 9);', /absent lane/],
+  ['if (t < 7) __shfl_sync(0xff, t, 0);', /not all the lanes/],
+  ['p[t] = p[t + 1];', /outside an allocation/],
+  ['p[t - 1] = 1;', /wrote outside an allocation/],
+  ['struct alignas(16) V { float x[4]; }; p[0] = reinterpret_cast<V *>(p + t % 2)->x[0];', /misaligned/],
+  ['__shared__ float s[39]; s[t] = 1; p[t] = s[0];', /outside a shared or local array/],
+];
+const OTHERS = {
+  unwritten: '__shared__ float s[40]; p[t] = s[t] + p[t]; s[t] = 1;',
+  racing: '__shared__ float s[40]; s[t] = 1; p[t] = s[39 - t];',
+  sound: '__shared__ float s[40]; s[t] = 1; __syncthreads(); p[t] = s[39 - t];',
+};
+const KERNELS = [...FAULTS.map(([body]) => body), ...Object.values(OTHERS)];
+
+const PROGRAM = `#include <cuda_runtime.h>
+#include <stdio.h>
+${KERNELS.map((body, i) => `__global__ void k${i}(float *p) { const int t = threadIdx.x; ${body} }`).join('\n')}
+int main(int, char **argv) {
+  void (*kernels[])(float *) = {${KERNELS.map((_, i) => `k${i}`)}};
+  float *p, host[40], total = 0;
+  cudaMalloc(&p, sizeof host);
+  const cudaLaunchConfig_t config = {dim3(1, atoi(argv[2])), dim3(atoi(argv[3]))};
+  if (cudaLaunchKernelEx(&config, kernels[atoi(argv[1])], p)) return puts("refused");
+  cudaMemcpy(host, p, sizeof host, cudaMemcpyDeviceToHost);
+  for (float value : host) total += value;
+  printf(total == total ? "%g" : "NaN", total);
+}`;
+
+describeWith('g++', 'the emulator', () => {
+  const program = join(temporaryFolder(), 'faults');
+  beforeAll(async () => {
+    writeFileSync(`${program}.cu`, PROGRAM);
+    await compileForEmulator([`${program}.cu`], program);
+  });
+  const run = (body, { order = '1', blocks = 1, threads = 40 } = {}) =>
+    spawnSync(program, [KERNELS.indexOf(body), blocks, threads], {
+      encoding: 'utf8',
+      env: { TOPI_THREAD_ORDER: order },
+    });
+
+  test.each(FAULTS)('stops at %s', (body, message) => expect(run(body).stderr).toMatch(message));
+
+  test.each(['forward', 'reverse', '7'])('shows a missing barrier in the order %s', (order) => {
+    expect([run(OTHERS.sound, { order }).stdout, run(OTHERS.racing, { order }).stdout]).toEqual(['40', 'NaN']);
+  });
+
+  test('poisons memory', () => expect(run(OTHERS.unwritten).stdout).toBe('NaN'));
+
+  test.each([{ threads: 1025 }, { blocks: 65_536 }, { blocks: 0 }])('refuses a launch of %o', (size) => {
+    expect(run(OTHERS.sound, size).stdout).toBe('refused\n');
+  });
+});

@@ -1,0 +1,119 @@
+import { te, tensorOf, topi } from '../../../index.ts';
+import { describeWith, expectRight, input, written } from '../../support/cuda.ts';
+import { randomInputs } from '../../support/tensors.ts';
+
+const [n, m] = [te.size('n'), te.size('m')];
+const HALF = { rtol: 1e-2, atol: 1e-2 };
+
+/** One model of several unrelated computations, each given as its input shapes and its formula, to compile once. */
+function together(parts, dtype = 'float32') {
+  const inputs = [];
+  const outputs = Object.entries(parts).map(([name, [shapes, formula]]) => {
+    const own = shapes.map((shape, i) => input(`${name}${i}`, shape, dtype));
+    inputs.push(...own);
+    return [name, formula(...own)];
+  });
+  return { inputs, outputs: Object.fromEntries(outputs) };
+}
+
+const conv = (attrs) => (x, w) => topi.relu(topi.conv2d(x, w, attrs));
+const attention = (adjust) => (q, k, v, extra) =>
+  topi.matmul(topi.softmax(adjust(topi.matmul(q, topi.transpose(k, { axes: [0, 2, 1] })), extra)), v);
+
+// biome-ignore format: one computation a line
+describeWith('g++', 'the CUDA rules', () => {
+  test('maps keep every element, whatever is aligned', async () => {
+    const graph = together({
+      tail: [[[1031]], topi.exp],
+      rows: [[[5, 12], [12], [5, 1]], (x, b, c) => topi.add(topi.add(x, b), c)],
+      odd: [[[5, 7], [7]], topi.multiply],
+      open: [[[n, m], [m]], topi.subtract],
+      padded: [[[3, 8]], (x) => topi.pad(x, { before: [1, 4], after: [1, 8] })],
+      shifted: [[[3, 8]], (x) => topi.pad(x, { before: [0, 1], after: [0, 3] })],
+    });
+    const dims = [{ n: 3, m: 8 }, { n: 70, m: 13 }, { n: 0, m: 4 }];
+    const { rules } = await expectRight(graph, { dims, knobs: { steps: 2 } });
+    expect(new Set(rules)).toEqual(new Set(['pointwise']));
+  });
+
+  test('transposes go through tiles', async () => {
+    const graph = together({
+      flat: [[[45, 70], [70, 45]], (x, y) => topi.add(topi.transpose(x), y)],
+      deep: [[[3, n, 33]], (x) => topi.transpose(x, { axes: [2, 0, 1] })],
+    });
+    expect((await expectRight(graph, { dims: [{ n: 40 }, { n: 1 }] })).rules).toEqual(['transpose', 'transpose']);
+  });
+
+  test('reductions: contiguous, strided, to a scalar over many blocks, and matrix-vector products', async () => {
+    const graph = together({
+      row: [[[7, 1030]], (x) => topi.sum(x, { axis: 1 })],
+      best: [[[9, 50]], (x) => topi.argmax(x, { axis: 1 })],
+      column: [[[600, 37]], (x) => topi.max(x, { axis: 0 })],
+      all: [[[40_003]], (x) => topi.mean(x)],
+      open: [[[n, m]], (x) => topi.sum(x)],
+      dense: [[[1, 64], [21, 64]], topi.dense],
+      vector: [[[1, 64], [64, 21]], topi.matmul],
+    });
+    const { rules } = await expectRight(graph, { dims: [{ n: 3, m: 5 }, { n: 0, m: 5 }], tolerance: { atol: 1e-4 } });
+    expect(new Set(rules)).toEqual(new Set(['reduction']));
+  });
+
+  test.each(['forward', 'reverse'])('rows, with threads in %s order', async (threadOrder) => {
+    const graph = together({
+      short: [[[11, 53]], topi.softmax],
+      long: [[[2, 3000], [2, 3000], [3000], [3000]], (x, y, g, b) => topi.layerNorm(topi.add(x, y), g, b)],
+      strided: [[[2, 19, 40]], (x) => topi.softmax(x, { axis: 1 })],
+      open: [[[n, m]], topi.softmax],
+    });
+    const { rules } = await expectRight(graph, { dims: [{ n: 5, m: 300 }], threadOrder });
+    expect(new Set(rules)).toEqual(new Set(['row']));
+  });
+
+  test('a row is read from global memory once', async () => {
+    const x = input('x', [64, 512]);
+    const { source } = await written((await expectRight({ inputs: [x], outputs: { y: topi.softmax(x) } })).artifact);
+    expect(source.match(/\bx\[/g)).toHaveLength(1);
+  });
+
+  test('products and convolutions of awkward sizes', async () => {
+    const graph = together({
+      odd: [[[37, 29], [29, 41]], topi.matmul],
+      open: [[[2, n, m], [m, 12]], topi.matmul],
+      conv: [[[2, 6, 9, 8], [10, 3, 3, 3]], conv({ padding: [1, 0, 1, 2], strides: [2, 1], groups: 2 })],
+    });
+    const { rules } = await expectRight(graph, { dims: [{ n: 33, m: 20 }, { n: 2, m: 0 }] });
+    expect(rules).toEqual(['product', 'product', 'product']);
+  });
+
+  test('sliding windows', async () => {
+    const graph = together({
+      depthwise: [[[2, 5, 9, 7], [5, 1, 3, 3]], conv({ padding: [1, 1, 1, 1], groups: 5 })],
+      pool: [[[1, 3, 11, 10]], (x) => topi.maxPool2d(x, { poolSize: [3, 3], strides: [2, 2] })],
+    });
+    expect((await expectRight(graph, { knobs: { rows: 4 } })).rules).toEqual(['stencil', 'stencil']);
+  });
+
+  test.each(['float16', 'bfloat16'])('%s products use tensor cores', async (dtype) => {
+    const graph = together({
+      dense: [[[n, 50], [35, 50], [35]], (x, w, b) => topi.gelu(topi.add(topi.dense(x, w), b))],
+      conv: [[[1, 5, 7, 6], [18, 5, 3, 3]], conv({ padding: [1, 1, 1, 1] })],
+    }, dtype);
+    const tolerance = dtype === 'float16' ? HALF : { rtol: 3e-2, atol: 3e-2 };
+    expect((await expectRight(graph, { dims: [{ n: 70 }], tolerance })).rules).toEqual(['tensor-core', 'tensor-core']);
+  });
+
+  test('attention keeps a running maximum, also where whole tiles of keys are masked', async () => {
+    const graph = together({ y: [[[2, 37, 12], [2, 75, 12], [2, 75, 20], [75]], attention(topi.add)] });
+    const mask = (isHidden) => tensorOf('float32', [75], Array.from({ length: 75 }, (_, j) => (isHidden(j) ? -Infinity : 40 * Math.sin(j))));
+    const runs = [(j) => j < 40, (j) => j > 20, () => true].map((isHidden) => ({ ...randomInputs(graph.inputs), y3: mask(isHidden) }));
+    expect((await expectRight(graph, { runs })).rules).toEqual(['attention']);
+  });
+
+  test('scans and scatters', async () => {
+    const x = input('x', [6, 70]);
+    // Each step reads its neighbours' results from the step before.
+    const spreading = te.scan(x.shape, (previous, t, i) =>
+      x.at(t, i).add(te.ifThenElse(t.gt(0), previous.at(t.sub(1), i.add(33).floorMod(70)), 0)));
+    await expectRight({ inputs: [x], outputs: { spreading, running: topi.cumsum(x, { axis: 1 }) } });
+  });
+});
