@@ -41,6 +41,7 @@ export interface LayerAttrs {
 /** What the cells have in common, for a layer with some number of gates. */
 class Recurrence {
   readonly layer: Layer;
+  private readonly gates: number;
   private readonly reverse: boolean;
   private readonly projected: Tensor;
   private readonly requirements: readonly Requirement[];
@@ -61,6 +62,7 @@ class Recurrence {
       ...hasShape('peepholes', layer.peepholes, [scaledExtent(units, 3)]),
     ];
     this.layer = layer;
+    this.gates = gates;
     this.reverse = reverse;
     this.projected = wBias ? add(dense(x, w), wBias) : dense(x, w);
     this.k = reduceAxis(units);
@@ -80,12 +82,23 @@ class Recurrence {
     return this.projected.at(this.time(turn), b, this.row(gate, unit));
   }
 
+  /** The weight from the unit `k` to `unit`. A gate that varies reads a transposed copy, which no schedule need pack. */
+  private weight(gate: Expr | number, unit: Expr): Expr {
+    const { layer, k, gates, requirements } = this;
+    if (typeof gate === 'number') return layer.r.at(this.row(gate, unit), k);
+    const transposed = stage([gates, k.extent, k.extent], ([g, from, to]) => layer.r.at(this.row(g, to), from), {
+      requirements,
+    });
+    return transposed.at(gate, k, unit);
+  }
+
   /** The share of a gate that comes from `states` at the step `from`, which is negative on step 0. */
   feedback(gate: Expr | number, states: Tensor, from: Expr, b: Expr, unit: Expr): Expr {
-    const { r, rBias } = this.layer;
-    const row = this.row(gate, unit);
-    const product = sum(states.at(from, b, this.k).mul(r.at(row, this.k)), this.k, { where: from.ge(0) });
-    return rBias ? product.add(rBias.at(row)) : product;
+    // Only the state is guarded: weights that every step reads can be packed.
+    const state = ifThenElse(from.ge(0), states.at(from, b, this.k), 0);
+    const product = sum(state.mul(this.weight(gate, unit)), this.k);
+    const { rBias } = this.layer;
+    return rBias ? product.add(rBias.at(this.row(gate, unit))) : product;
   }
 
   /** `next` while the sequence `b` lasts, and otherwise `last`. */

@@ -71,7 +71,7 @@ function byRepeatedChoice({ rows, count, dtype, at }: Entries, k: Expr): Entries
   return (row, rank) => [keys.at(row, rank), positions.at(row, rank)];
 }
 
-/** A merge sort with a scan for each level, whose runs are cut off at `k` entries. */
+/** A merge sort with a scan for each level, whose runs are cut off at `k` entries. Runs lie side by side, as lanes. */
 function byMerging({ rows, count, dtype, at }: Entries, k: Expr): Entries['at'] {
   let read = (row: Expr, run: Expr, _rank: Expr): Entry => at(row, run);
   let [runs, width] = [count, int(1)];
@@ -85,16 +85,16 @@ function byMerging({ rows, count, dtype, at }: Entries, k: Expr): Entries['at'] 
       return either(run.lt(sourceRuns).and(rank.lt(sourceWidth)), inside, filler(dtype));
     };
     const [keys, positions] = scanStage(
-      [rows, runs, width],
-      ([, , takenLeft], row, run, rank) => {
-        const taken = ifThenElse(rank.gt(0), takenLeft.at(row, run, rank.sub(1)), 0);
+      [rows, width, runs],
+      ([, , takenLeft], row, rank, run) => {
+        const taken = ifThenElse(rank.gt(0), takenLeft.at(row, rank.sub(1), run), 0);
         const [left, right] = [head(row, run.mul(2), taken), head(row, run.mul(2).add(1), rank.sub(taken))];
         const isLeft = beats(left, right);
         return [...either(isLeft, left, right), taken.add(isLeft.cast('int32'))];
       },
-      { ...TRUSTED, axis: 2, dtype: [dtype, 'int32', 'int32'] },
+      { ...TRUSTED, axis: 1, dtype: [dtype, 'int32', 'int32'] },
     );
-    read = (row, run, rank) => [keys.at(row, run, rank), positions.at(row, run, rank)];
+    read = (row, run, rank) => [keys.at(row, rank, run), positions.at(row, rank, run)];
   }
   return (row, rank) => read(row, int(0), rank);
 }
