@@ -34,10 +34,10 @@ function edgesOf(dtype) {
   return dtype === 'bool' ? [0, 1] : [0n, 1n, -1n, 2n, -7n, 8n, 31n, 64n, 16842753n, least, greatest];
 }
 
-/** Every operation that the type has, on every pair of edge values, in one CUDA kernel. */
-export function everyOperation(dtype) {
+/** Every operation that the type has, on every pair of edge values, as one compute. */
+function operationsOn(dtype) {
   const edges = edgesOf(dtype);
-  const x = input('x', [edges.length], dtype);
+  const x = input(dtype, [edges.length], dtype);
   const formulas = [
     ...BINARY.split(' ').map((op) => [op, (a, b) => binary(op, a, b)]),
     ...['neg', 'abs', 'not', ...FLOAT_FUNCTIONS].map((op) => [op, (a) => unary(op, a)]),
@@ -53,8 +53,21 @@ export function everyOperation(dtype) {
   const results = te.compute([edges.length, edges.length], (i, j) =>
     formulas.map(([, formula]) => formula(x.at(i), x.at(j))),
   );
-  const schedule = createSchedule(results);
-  schedule.stage(results[0]).bind(schedule.stage(results[0]).axes[0], 'threadIdx.x');
-  const outputs = Object.fromEntries(formulas.map(([name], i) => [name, results[i]]));
-  return [{ inputs: [x], outputs, schedule }, { x: tensorOf(dtype, [edges.length], edges) }];
+  return {
+    x,
+    results: formulas.map(([name], i) => [`${dtype} ${name}`, results[i]]),
+    value: tensorOf(dtype, [edges.length], edges),
+  };
+}
+
+/** A graph with a CUDA kernel of every operation for each type, and its inputs. */
+export function everyOperation(dtypes) {
+  const parts = dtypes.map(operationsOn);
+  const outputs = Object.fromEntries(parts.flatMap(({ results }) => results));
+  const schedule = createSchedule(Object.values(outputs));
+  for (const stage of schedule.stages) stage.bind(stage.axes[0], 'threadIdx.x');
+  return [
+    { inputs: parts.map(({ x }) => x), outputs, schedule },
+    Object.fromEntries(parts.map(({ x, value }) => [x.name, value])),
+  ];
 }

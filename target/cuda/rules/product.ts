@@ -148,11 +148,16 @@ export function tensorCoreRule(capability: number): Rule {
       const tiling = chooseTiling(product, CORE_TILINGS, CORE_UNIT, knob);
       const { warps, repeats } = tiling;
       const [height, width] = tileOf(tiling, CORE_UNIT);
-      const bytesWith = (step: number, copies: number): number =>
-        4 * height * (width + 4) + copies * 2 * Math.max((height + width) * (step + 8), step * (height + width + 16));
-      const steps = [16, 32, 64].filter((step) => bytesWith(step, 1) <= LIMITS.sharedBytes);
-      const depthStep = knob('depth', 32, steps);
-      const isDoubled = bytesWith(depthStep, 2) <= LIMITS.sharedBytes && knob('doubleBuffer', 1, [0, 1]) === 1;
+      const fits = (step: number, copies: number, padding = 0): boolean => {
+        const operandBytes = 2 * Math.max((height + width) * (step + 8), step * (height + width + 16));
+        return 4 * height * (width + padding) + copies * operandBytes <= LIMITS.sharedBytes;
+      };
+      const depthStep = knob(
+        'depth',
+        32,
+        [16, 32, 64].filter((step) => fits(step, 1)),
+      );
+      const isDoubled = fits(depthStep, 2) && knob('doubleBuffer', 1, [0, 1]) === 1;
 
       const depth = paddedDepth(product.depth, depthStep);
       // Tensor cores read either order, so each tile keeps the order that it has in memory.
@@ -178,7 +183,8 @@ export function tensorCoreRule(capability: number): Rule {
       bindBlocks(epilogue, axes[0], iBlock, jBlock);
       cooperate(epilogue, tile, threads, lanesFor(root.outputs));
 
-      const stage = stageOf(schedule, sums).computeAt(epilogue, jBlock).setScope('shared').storageAlign(axes[1], 8, 4);
+      const stage = stageOf(schedule, sums).computeAt(epilogue, jBlock).setScope('shared');
+      if (fits(depthStep, isDoubled ? 2 : 1, 4)) stage.storageAlign(axes[1], 8, 4);
       const [iWarp, iRepeat, i] = splitInto(stage, axes[1], [repeats[0], TENSOR_CORE_TILE]);
       const [jWarp, jRepeat, j] = splitInto(stage, axes[2], [repeats[1], TENSOR_CORE_TILE]);
       const [step, kRepeat, k] = splitInto(stage, depth, [depthStep / TENSOR_CORE_TILE, TENSOR_CORE_TILE]);
