@@ -14,6 +14,7 @@ import { pointwiseRule } from './rules/pointwise.ts';
 import { reductionRule, stencilRule } from './rules/reduction.ts';
 import { rowRule } from './rules/rows.ts';
 import { sequentialRule } from './rules/sequential.ts';
+import { stageEpilogues } from './stage-epilogues.ts';
 import { widenHalves } from './widen-halves.ts';
 
 const refuseBindings: Pass = {
@@ -26,7 +27,7 @@ const refuseBindings: Pass = {
   },
 };
 
-const PASSES: readonly Pass[] = [
+const passesFor = (wide: boolean): readonly Pass[] => [
   refuseBindings,
   removeSingleIterations,
   splitLongVectors(4, 32),
@@ -37,6 +38,7 @@ const PASSES: readonly Pass[] = [
   flattenIndices,
   widenHalves,
   expandFunctions, // on scalars, so that one expansion serves both kinds of code
+  stageEpilogues(wide ? 0 : 10), // after expansion, which shows how long they are
   unrollLoops, // makes the indices of register tiles constant
   vectorizeLoops,
 ];
@@ -48,7 +50,7 @@ export function wasmTarget(wide: boolean): Target {
     rules: [sequentialRule, rowRule, contractionRule, stencilRule, reductionRule, pointwiseRule].map((rule) =>
       rule(machine),
     ),
-    passes: PASSES,
+    passes: passesFor(wide),
     gpu: false,
     channelsLast: true,
     packsAhead: true,

@@ -111,10 +111,13 @@ export class Scopes {
     return Math.max(level, this.#open.findLastIndex(pins), ...buffers.map((buffer) => this.#depthOf.get(buffer) ?? 0));
   }
 
-  /** Where to evaluate `expr`: outside every loop that it can leave, but under the conditions that cost nothing to keep. */
-  placeFor(expr: Expr): number {
+  /**
+   * Where to evaluate `expr`: outside every loop that it can leave, but under the conditions that cost nothing to keep.
+   * A vector leaves only an innermost loop. Further out it would hold a register that some other inner loop needs.
+   */
+  placeFor(expr: Expr, isVector = expr.lanes > 1): number {
     const level = this.levelOf(expr);
-    const left = this.#open.findIndex(({ loop }, depth) => loop && depth > level);
+    const left = this.#open.findIndex(({ loop }, depth) => loop && depth > level && (!isVector || loop.pointers));
     return left < 0 ? this.depth : left - 1;
   }
 

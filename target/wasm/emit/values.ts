@@ -101,7 +101,7 @@ export class Values {
   }
 
   #place(table: 'value' | 'splat', expr: Expr, compute: () => readonly KeptQuad[]): readonly KeptQuad[] {
-    return this.#scopes.at(this.#scopes.placeFor(expr), () => {
+    return this.#scopes.at(this.#scopes.placeFor(expr, table === 'splat' || expr.lanes > 1), () => {
       const value = compute();
       this.#scopes.remember(table, expr, value);
       return value;
