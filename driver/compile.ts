@@ -1,9 +1,11 @@
 import type { FusionGroup } from '../fuse/report.ts';
 import { shareCommonStages } from '../graph/common-stages.ts';
 import { foldConstants } from '../graph/fold-constants.ts';
+import { foldScales } from '../graph/fold-scales.ts';
 import { type Graph, type GraphLike, toGraph } from '../graph/graph.ts';
 import { interfaceOf, separateOutputs } from '../graph/interface.ts';
 import { moveChannelsLast } from '../graph/layout.ts';
+import { applyWinograd } from '../graph/winograd.ts';
 import type { Program } from '../ir/program.ts';
 import type { Schedule } from '../schedule/schedule.ts';
 import type { Target } from '../schedule/target.ts';
@@ -35,7 +37,10 @@ export function targetFor({ target, wide = false, arch }: Pick<CompileOptions, '
 async function optimise(given: Graph, target: Target): Promise<Graph> {
   let graph = shareCommonStages(given);
   graph = await foldConstants(graph, evaluateConstants); // before layout and fusion, which treat weights specially
+  graph = foldScales(graph);
   if (target.channelsLast) graph = moveChannelsLast(graph);
+  if (target.winograd) graph = applyWinograd(graph); // after layout, which its stages then keep
+  graph = await foldConstants(graph, evaluateConstants); // the weights that those passes have changed
   return separateOutputs(graph); // last, since any pass may make two outputs one
 }
 

@@ -1,23 +1,25 @@
 import { constantOf, int } from '../ir/construct.ts';
+import { factorSpace } from '../ir/digits.ts';
 import type { Expr } from '../ir/expr.ts';
 import { sameDim } from '../ir/shape.ts';
 import { proves, simplify } from '../ir/simplify.ts';
 import { type Compute, isMap } from '../te/definition.ts';
 import type { Tensor } from '../te/tensor.ts';
+import { at, isView } from './facts.ts';
 
 /** A tensor that fills a box of another. */
-export interface Piece {
+interface Box {
   readonly tensor: Tensor;
   readonly offsets: readonly Expr[];
 }
 
 /** The pieces of a stage that only puts whole tensors side by side, whatever operator it came from. */
-export function piecesOf({ definition }: Compute): Piece[] | undefined {
+function boxesOf({ definition }: Compute): Box[] | undefined {
   const { axes, values } = definition;
   if (!isMap(definition) || values.length !== 1 || values[0].kind !== 'select') return undefined;
 
   /** `from` and `to` bound the box in which `value` is what the stage gives. */
-  const walk = (value: Expr, from: readonly Expr[], to: readonly Expr[]): Piece[] | undefined => {
+  const walk = (value: Expr, from: readonly Expr[], to: readonly Expr[]): Box[] | undefined => {
     if (value.kind === 'load') {
       const fills = (index: Expr, i: number): boolean =>
         constantOf(simplify(index.add(from[i]).sub(axes[i]))) === 0 &&
@@ -39,4 +41,34 @@ export function piecesOf({ definition }: Compute): Piece[] | undefined {
     axes.map(() => int(0)),
     axes.map(({ extent }) => extent),
   );
+}
+
+/** A tensor that fills a part of another, and where each of its elements goes. */
+export interface Piece {
+  readonly tensor: Tensor;
+  readonly place: (indices: readonly Expr[]) => readonly Expr[];
+}
+
+/** The pieces of `result`, if `members` are nothing but a concatenation and the reshapes and transposes that lead to it. */
+export function piecesBehind(result: Tensor, members: readonly Compute[]): Piece[] | undefined {
+  let stage = result.op as Compute;
+  const { axes } = stage.definition;
+  let indices: readonly Expr[] = axes;
+  for (let remaining = members.length - 1; remaining > 0; remaining--) {
+    const [read] = stage.definition.values;
+    const source = read.kind === 'load' ? (read.source as Tensor).op : undefined;
+    if (!isView(stage) || stage.outputs.length > 1 || !members.includes(source as Compute)) return undefined;
+    indices = at(stage, read.operands, indices);
+    stage = source as Compute;
+  }
+  const inverse = factorSpace(axes, indices, stage.shape);
+  if (!inverse || inverse.rest.length > 0) return undefined;
+  return boxesOf(stage)?.map(({ tensor, offsets }) => ({
+    tensor,
+    place: (own) =>
+      inverse.pointAt(
+        own.map((index, i) => index.add(offsets[i])),
+        [],
+      ),
+  }));
 }

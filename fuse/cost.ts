@@ -1,6 +1,7 @@
 import { factorSpace } from '../ir/digits.ts';
 import type { Expr } from '../ir/expr.ts';
 import type { Compute } from '../te/definition.ts';
+import { readsOwnIndex } from '../te/infer-tag.ts';
 import { at, factsOf, isView, nameOf, reduces } from './facts.ts';
 import { type Frame, withinRows } from './frame.ts';
 
@@ -65,7 +66,7 @@ export function weigh(
   let [copies, repeated, operandCost, largest, busiest] = [0, 0, 0, 0, 0];
   let worst = { stage: members[0], waste: 0, times: 1 };
   for (const stage of members.toReversed()) {
-    const { reads, cost, volume, points, canFault, loops } = factsOf(stage);
+    const { reads, cost, volume, points, canFault, isTable, loops } = factsOf(stage);
     const own: Use = { owner: stage, indices: stage.definition.axes, evaluations: points, isGuarded: false };
     let uses = usesOf.get(stage) as Use[];
     const isRoot = roots.includes(stage);
@@ -82,6 +83,11 @@ export function weigh(
       !isGuarded && (owner === stage || factorSpace(factsOf(owner).loops, indices, stage.shape) !== undefined);
     if (canFault && !isRoot && !uses.some(covers))
       return `${nameOf(stage)} must check every index, also those that its readers skip`;
+
+    const isInPlace = ({ owner, indices }: Use): boolean =>
+      !hasRows && !reduces(owner) && readsOwnIndex(indices, owner.definition.axes);
+    if (isTable && !uses.every(isInPlace))
+      return `${nameOf(stage)} shares work between neighbouring elements, which other loops would undo`;
 
     const isOperand = !reduces(stage) && uses.some(({ owner }) => isContraction(owner));
     if (isOperand) operandCost += cost;

@@ -7,7 +7,7 @@ import { bind, nodesOf, postOrder, substitution } from '../ir/traverse.ts';
 import { isReduction } from '../tags/index.ts';
 import { type Compute, exprsIn } from '../te/definition.ts';
 import { readsOwnIndex } from '../te/infer-tag.ts';
-import { type Pattern, patternOf } from '../te/patterns.ts';
+import { caseAxes, type Pattern, patternOf } from '../te/patterns.ts';
 import type { Tensor } from '../te/tensor.ts';
 
 /** One stage's load of another. */
@@ -32,6 +32,8 @@ export interface Facts {
   /** The arithmetic at one point, in units of an addition. */
   readonly cost: number;
   readonly canFault: boolean;
+  /** Whether it is a long table of formulas, which is cheap only in loops of its own shape. */
+  readonly isTable: boolean;
 }
 
 const CHEAP_UNARY: readonly string[] = ['neg', 'abs', 'not', 'floor', 'ceil', 'trunc', 'round'];
@@ -52,6 +54,8 @@ function costOf(expr: Expr): number {
   return expr.kind === 'binary' || CHEAP_UNARY.includes(expr.op) ? 1 : 16;
 }
 
+const TABLE_COST = 64;
+
 function derive(stage: Compute): Facts {
   const { axes, reduction } = stage.definition;
   const exprs = exprsIn(stage.definition);
@@ -70,13 +74,15 @@ function derive(stage: Compute): Facts {
     ];
   };
   const loops = [...axes, ...(reduction?.axes ?? [])];
+  const cost = nodes.reduce((total, node) => total + costOf(node), 0);
   return {
     pattern: patternOf(stage),
     reads: nodes.flatMap((node) => (node.kind === 'load' ? readOf(node) : [])),
     loops,
     volume: estimateVolume(stage.shape),
     points: estimateVolume(loops.map(({ extent }) => extent)),
-    cost: nodes.reduce((total, node) => total + costOf(node), 0),
+    cost,
+    isTable: cost > TABLE_COST && caseAxes(stage.definition).size > 0,
     canFault: nodes.some(({ kind }) => kind === 'fault'),
   };
 }

@@ -3,17 +3,17 @@ import type { Expr } from '../ir/expr.ts';
 import { type Compute, computeOf } from '../te/definition.ts';
 import type { KernelLimits } from '../te/kernel.ts';
 import type { Tensor } from '../te/tensor.ts';
-import { piecesOf } from './concatenation.ts';
+import { piecesBehind } from './concatenation.ts';
 import type { Group } from './group-graph.ts';
 import type { GroupPlan } from './legality.ts';
 import type { Merger } from './merger.ts';
 import { partition } from './partition.ts';
 
-/** A result that a kernel stores: in its own buffer, or at `offsets` in a concatenation's. */
+/** A result that a kernel stores: in its own buffer, or in a concatenation's at the indices that `place` gives. */
 export interface Result {
   readonly value: Tensor;
   readonly into: Tensor;
-  readonly offsets?: readonly Expr[];
+  readonly place?: (indices: readonly Expr[]) => readonly Expr[];
 }
 
 export interface FusedGroup {
@@ -31,8 +31,8 @@ export interface Fusion {
 /** Removes the concatenations that are a kernel of their own, by having the kernels of their pieces store into them. */
 function storeIntoConcatenations(merger: Merger, results: Map<Group, Result[]>, limits: KernelLimits): void {
   for (const group of [...results.keys()]) {
-    const [stage] = group.members;
-    const pieces = group.members.length === 1 && results.get(group)?.length === 1 ? piecesOf(stage) : undefined;
+    const [{ value: into }, ...more] = results.get(group) as Result[];
+    const pieces = more.length === 0 ? piecesBehind(into, group.members) : undefined;
     const homes = pieces?.map(({ tensor }) => computeOf(tensor) && merger.graph.groupOf(computeOf(tensor) as Compute));
     const hasRoom = (home: Group | undefined, i: number): boolean =>
       home !== undefined &&
@@ -44,10 +44,12 @@ function storeIntoConcatenations(merger: Merger, results: Map<Group, Result[]>, 
         limits.buffers;
     // One kernel may not be given the same buffer twice.
     if (!pieces || !homes?.every(hasRoom) || new Set(homes).size < homes.length) continue;
-    for (const [i, { tensor, offsets }] of pieces.entries()) {
+    for (const [i, { tensor, place }] of pieces.entries()) {
       const isWanted = merger.isOutput(tensor) || merger.readersOf(tensor).length > 1;
-      const others = (results.get(homes[i] as Group) as Result[]).filter(({ into }) => into !== tensor || isWanted);
-      results.set(homes[i] as Group, [...others, { value: tensor, into: stage.outputs[0], offsets }]);
+      const others = (results.get(homes[i] as Group) as Result[]).filter(
+        (result) => result.into !== tensor || isWanted,
+      );
+      results.set(homes[i] as Group, [...others, { value: tensor, into, place }]);
     }
     results.delete(group);
   }

@@ -19,6 +19,17 @@ function usesSymbols({ definition }: Compute): boolean {
   return [...extents, ...exprsIn(definition)].some(({ vars }) => vars.some(({ kind }) => kind === 'size'));
 }
 
+const MAX_AHEAD_DEPTH = 4;
+
+/** Whether `tensor` is a constant, or a few steps from constants that are stored at least as wide as it is. */
+export function isKnownAhead(tensor: Tensor, depth = 0): boolean {
+  const { op } = tensor;
+  if (op.kind !== 'compute') return op.kind === 'constant';
+  const isWideAndKnown = (input: Tensor): boolean =>
+    bytesOf(input.dtype) >= bytesOf(tensor.dtype) && isKnownAhead(input, depth + 1);
+  return depth < MAX_AHEAD_DEPTH && !usesSymbols(op) && op.inputs.every(isWideAndKnown);
+}
+
 /** Replaces what can be computed at build time by its value. */
 export async function foldConstants(graph: Graph, evaluate: ConstantEvaluator): Promise<Graph> {
   const stages = stagesOf([...graph.outputs.values()]);
@@ -40,7 +51,8 @@ export async function foldConstants(graph: Graph, evaluate: ConstantEvaluator): 
   const [folded, running] = [new Set<Compute>(), new Set<Compute | undefined>([undefined])];
   for (const stage of stages.toReversed()) {
     if (!stage.outputs.some((output) => readers.get(output)?.some((reader) => running.has(reader)))) continue;
-    const isSmall = known.has(stage) && bytesIn(stage.outputs[0]) <= (known.get(stage) as number) + FREE_BYTES;
+    const allowance = stage.labels.isPrecomputed ? Infinity : FREE_BYTES;
+    const isSmall = known.has(stage) && bytesIn(stage.outputs[0]) <= (known.get(stage) as number) + allowance;
     (isSmall ? folded : running).add(stage);
   }
   if (folded.size === 0) return graph;

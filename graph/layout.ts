@@ -1,11 +1,13 @@
 import { isConstant, load } from '../ir/construct.ts';
 import type { Axis, Expr } from '../ir/expr.ts';
+import { estimate } from '../ir/shape.ts';
 import { simplify } from '../ir/simplify.ts';
 import { loadsOf, uses, usesAny } from '../ir/traverse.ts';
 import { Compute, exprsIn, isMap, stagesOf } from '../te/definition.ts';
 import { valueAt } from '../te/inline.ts';
 import { factorsOf, patternOf, slidingAxes } from '../te/patterns.ts';
 import type { Tensor } from '../te/tensor.ts';
+import { isKnownAhead } from './fold-constants.ts';
 import type { Graph } from './graph.ts';
 import { readersIn, redirect, rewriteStages } from './rewrite.ts';
 
@@ -13,15 +15,22 @@ import { readersIn, redirect, rewriteStages } from './rewrite.ts';
 // size. So its result is stored with the channels innermost, and so is whatever follows from it element by element.
 // Only the order of a stage's axes changes. The graph's inputs and outputs keep theirs.
 
+const MIN_CHANNELS = 2;
+
 /** The axis of a convolution that only its weights depend on, and the loads of its image. */
 function convolutionParts(stage: Compute): { channel: number; images: Expr[] } | undefined {
   const { definition } = stage;
   const sliding = slidingAxes(definition);
-  const factors =
-    patternOf(stage) === 'contraction' && sliding.length > 0 ? (factorsOf(definition) as readonly Expr[]) : [];
-  const weights = factors.find((factor) => !usesAny(factor, sliding));
+  const factors = patternOf(stage) === 'contraction' ? (factorsOf(definition) as readonly Expr[]) : [];
+  // A window of one tap does not slide. Its weights are then the constant factor.
+  const isWeights = (factor: Expr): boolean =>
+    sliding.length > 0
+      ? !usesAny(factor, sliding)
+      : loadsOf([factor]).every(({ source }) => isKnownAhead(source as Tensor));
+  const weights = sliding.length > 0 || definition.axes.length > 3 ? factors.find(isWeights) : undefined;
   if (!weights) return undefined;
-  const channel = definition.axes.findIndex((axis) => uses(weights, axis) && !isConstant(axis.extent, 1));
+  const lengths = definition.axes.map((axis) => (uses(weights, axis) ? estimate(axis.extent) : 0));
+  const channel = Math.max(...lengths) >= MIN_CHANNELS ? lengths.lastIndexOf(Math.max(...lengths)) : -1;
   return channel < 0 ? undefined : { channel, images: factors.filter((factor) => factor !== weights) };
 }
 

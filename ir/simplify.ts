@@ -10,6 +10,7 @@ import {
   type Polynomial,
   plus,
   product,
+  sameFactors,
   scale,
   sum,
   type Term,
@@ -98,6 +99,21 @@ export function slackOf(condition: Expr): Polynomial | undefined {
   return plus(difference(b, a), condition.op === 'lt' ? -1 : 0);
 }
 
+/** `8 * x + lane < 24` is `x < 3`. A guard that no longer depends on the lane needs no mask. */
+function withoutLowDigits(condition: Expr): Expr | undefined {
+  const slack = slackOf(condition) ?? [];
+  const units = slack.flatMap(({ coefficient, factors }) => (factors.length > 0 ? [Math.abs(coefficient)] : []));
+  for (const unit of units.filter((each) => each > 1).sort((a, b) => b - a)) {
+    const high = quotient(slack, ofNumber(unit));
+    const isPart = (term: Term): boolean =>
+      term.factors.length === 0 || slack.some((other) => sameFactors(term, other));
+    if (!high.every(isPart) || high.filter(({ factors }) => factors.length > 0).length >= units.length) continue;
+    const falling = high.filter(({ coefficient }) => coefficient < 0);
+    return simplify(exprOf(scale(falling, -1)).lt(exprOf(plus(difference(high, falling), 1))));
+  }
+  return undefined;
+}
+
 function simplifyComparison(comparison: Binary): Expr {
   const [a, b] = [simplify(comparison.a), simplify(comparison.b)];
   const holds = (condition: Expr): boolean => {
@@ -106,7 +122,7 @@ function simplifyComparison(comparison: Binary): Expr {
   };
   const same = binary(comparison.op, a, b);
   if (comparison.op === 'lt' || comparison.op === 'le') {
-    return holds(same) ? bool(true) : holds(same.not()) ? bool(false) : same;
+    return holds(same) ? bool(true) : holds(same.not()) ? bool(false) : (withoutLowDigits(same) ?? same);
   }
   if (a === b) return bool(comparison.op === 'eq');
   return holds(a.lt(b)) || holds(b.lt(a)) || differInParity(a, b) ? bool(comparison.op === 'ne') : same;

@@ -11,6 +11,8 @@ export interface Target {
   readonly gpu: boolean;
   /** Whether convolutions want their channels innermost. */
   readonly channelsLast: boolean;
+  /** Whether large 3×3 convolutions are quicker by Winograd's method. */
+  readonly winograd?: boolean;
   /** Whether nests that read only constants, such as the packing of weights, can run at build time. */
   readonly packsAhead: boolean;
   readonly limits: KernelLimits;

@@ -42,6 +42,8 @@ export interface Labels {
   readonly requirements?: readonly Requirement[];
   /** Set where the user forbids fusion across the output. */
   readonly isBoundary?: boolean;
+  /** Set on a stage of constants that is to be computed at build time, however much larger than its inputs it is. */
+  readonly isPrecomputed?: boolean;
 }
 
 /** One stage: a definition, with the tensors that it reads and gives. */

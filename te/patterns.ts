@@ -1,7 +1,7 @@
-import { isConstant } from '../ir/construct.ts';
+import { constantOf, isConstant } from '../ir/construct.ts';
 import type { Axis, Expr } from '../ir/expr.ts';
 import { isSum } from '../ir/reducer.ts';
-import { loadsOf, uses, usesAny } from '../ir/traverse.ts';
+import { loadsOf, nodesOf, uses, usesAny } from '../ir/traverse.ts';
 import type { Compute, Definition } from './definition.ts';
 import type { Tensor } from './tensor.ts';
 
@@ -53,4 +53,22 @@ export function patternOf({ definition }: Compute): Pattern {
       return 'contraction';
   }
   return slides ? 'stencil' : 'reduction';
+}
+
+const MAX_CASES = 8;
+
+/**
+ * The axes along which a map is a table of formulas, chosen by the axis or by a remainder of it, and the number of
+ * cases of each. Unrolled that many times, the axis costs nothing; otherwise every element evaluates every case.
+ */
+export function caseAxes({ axes, values }: Definition): Map<Axis, number> {
+  const cases = new Map<Axis, number>();
+  for (const node of nodesOf(values)) {
+    const test = node.kind === 'select' && node.a.touchesMemory && node.b.touchesMemory ? node.condition : undefined;
+    if (test?.kind !== 'binary' || test.op !== 'eq' || test.b.kind !== 'const') continue;
+    const [axis, modulus] = test.a.kind === 'binary' && test.a.op === 'floorMod' ? test.a.operands : [test.a];
+    const count = axis.kind === 'axis' && axes.includes(axis) ? (constantOf(modulus ?? axis.extent) ?? 0) : 0;
+    if (count >= 2 && count <= MAX_CASES) cases.set(axis as Axis, count);
+  }
+  return cases;
 }

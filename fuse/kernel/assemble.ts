@@ -2,7 +2,6 @@ import { int, isConstant, load } from '../../ir/construct.ts';
 import type { Factoring } from '../../ir/digits.ts';
 import { Axis, type Expr } from '../../ir/expr.ts';
 import type { Shape } from '../../ir/shape.ts';
-import { simplify } from '../../ir/simplify.ts';
 import { bind, loadRewriter, loadsOf, postOrder, substitution } from '../../ir/traverse.ts';
 import { Compute, computeOf, type Definition, exprsIn, mapDefinition } from '../../te/definition.ts';
 import { inliner } from '../../te/inline.ts';
@@ -101,10 +100,10 @@ function draftStages({ plan, results }: FusedGroup): { stages: Draft[]; operands
     return { name: stage.name, definition, slots };
   });
 
-  const roots = results.map(({ value, into, offsets }): Draft => {
+  const roots = results.map(({ value, into, place }): Draft => {
     const { axes, point } = spaceOf(computeOf(value) as Compute);
     const definition = { axes, values: [toRows(inline(load(value, point)))] };
-    const target = { tensor: into, indices: point.map((index, i) => simplify(index.add(offsets?.[i] ?? 0))) };
+    const target = { tensor: into, indices: place?.(point) ?? point };
     return { name: value.name, definition, slots: [{ standIn: standInFor(value.name, definition, 0), target }] };
   });
   return { stages: absorbEpilogues(joinSiblings([...stages, ...roots])), operands };

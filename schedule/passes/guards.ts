@@ -15,6 +15,8 @@ function isSafe({ buffer, indices }: Access, dropped: Expr, given: readonly Expr
   );
 }
 
+const pureParts = (condition: Expr): Expr[] => conjuncts(condition).filter((part) => !part.touchesMemory);
+
 function relax({ condition, body }: If, outer: readonly Expr[]): Stmt {
   if (exprsOf(body).some(canFault)) return guarded(condition, body);
   const accesses = [...readsOf(body), ...writesOf(body)];
@@ -27,13 +29,22 @@ function relax({ condition, body }: If, outer: readonly Expr[]): Stmt {
   return guarded(allOf(needed), body, true);
 }
 
-/** Drops an optional guard where every access under it is in bounds anyway, so that register tiles stay full. */
+/**
+ * Drops the guards that those around them imply, and an optional guard where every access under it is in bounds
+ * anyway, so that register tiles stay full.
+ */
 export const dropOptionalGuards: Pass = {
   name: 'drop-guards',
   run: (nest) => {
     const visit = (stmt: Stmt, given: readonly Expr[]): Stmt => {
-      if (stmt.kind === 'if' && stmt.optional) return relax(stmt, given);
-      return mapChildren(stmt, (child) => visit(child, stmt.kind === 'if' ? [...given, stmt.condition] : given));
+      if (stmt.kind !== 'if') return mapChildren(stmt, (child) => visit(child, given));
+      const open = allOf(conjuncts(stmt.condition).filter((part) => !proves(part, given)));
+      const rest = guarded(
+        open,
+        visit(stmt.body, stmt.optional ? given : [...given, ...pureParts(open)]),
+        stmt.optional,
+      );
+      return rest.kind === 'if' && rest.optional && rest.condition === open ? relax(rest, given) : rest;
     };
     return visit(nest, []);
   },

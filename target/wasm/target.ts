@@ -38,7 +38,7 @@ const passesFor = (wide: boolean): readonly Pass[] => [
   flattenIndices,
   widenHalves,
   expandFunctions, // on scalars, so that one expansion serves both kinds of code
-  stageEpilogues(wide ? 0 : 10), // after expansion, which shows how long they are
+  stageEpilogues(wide ? -1 : 10), // after expansion, which shows how long they are
   unrollLoops, // makes the indices of register tiles constant
   vectorizeLoops,
 ];
@@ -53,6 +53,7 @@ export function wasmTarget(wide: boolean): Target {
     passes: passesFor(wide),
     gpu: false,
     channelsLast: true,
+    winograd: true,
     packsAhead: true,
     limits: { buffers: 1024, rowBytes: 1 << 18, parallelism: { rows: 2, work: 1 << 20 } },
   };

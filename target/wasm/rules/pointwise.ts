@@ -1,3 +1,4 @@
+import { constantOf } from '../../../ir/construct.ts';
 import type { Axis, Expr } from '../../../ir/expr.ts';
 import { flatIndex } from '../../../ir/shape.ts';
 import { simplify } from '../../../ir/simplify.ts';
@@ -5,12 +6,14 @@ import { nodesOf } from '../../../ir/traverse.ts';
 import { storeAddresses } from '../../../schedule/access.ts';
 import { type Rule, scheduleFor } from '../../../schedule/rule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
+import { caseAxes } from '../../../te/patterns.ts';
 import {
   cheapestRun,
   isContiguousOnlyAlong,
   lanesFor,
   lengthOf,
   type Machine,
+  type Run,
   runsOf,
   spreadOverTasks,
   walkOf,
@@ -30,6 +33,23 @@ export interface MapOptions {
   readonly axes?: readonly Axis[];
 }
 
+/** Unrolls up to two of the axes that the formula chooses between its cases by, so that no choice is left. */
+function unrollCases(stage: Stage, axes: readonly Axis[]): Map<Axis, { outer?: Axis; inner: Axis }> {
+  const cases = caseAxes(stage.record.definition);
+  const unroll = (axis: Axis): { outer?: Axis; inner: Axis } => {
+    const factor = cases.get(axis) as number;
+    const [outer, inner] = constantOf(axis.extent) === factor ? [undefined, axis] : stage.split(axis, { factor });
+    stage.unroll(inner);
+    return { outer, inner };
+  };
+  return new Map(
+    axes
+      .filter((axis) => cases.has(axis))
+      .slice(0, 2)
+      .map((axis) => [axis, unroll(axis)]),
+  );
+}
+
 /** Vectorizes a map along the axes that are cheapest for it, and gives the loops that are left outside. */
 export function vectorizeMap(stage: Stage, { lanes, stores, isWhole = false, axes = stage.axes }: MapOptions): Axis[] {
   const own = simplify(
@@ -39,14 +59,21 @@ export function vectorizeMap(stage: Stage, { lanes, stores, isWhole = false, axe
     ),
   );
   const walk = walkOf(stage.record.definition.values, stores ?? [own]);
-  const runs = isWhole ? runsOf(axes, walk) : axes.map((axis) => [axis]);
+  const cases = unrollCases(stage, axes);
+  const rest = axes.flatMap((axis) => (cases.has(axis) ? [] : [axis]));
+  const runs = isWhole ? runsOf(rest, walk) : rest.map((axis) => [axis]);
   const along = cheapestRun(runs, walk);
-  if (!along) return [];
-  const across = runs.find((run) => run !== along && lengthOf(run) >= BLOCK && isContiguousOnlyAlong(run, along, walk));
+  const unrolled = [...cases.values()].map(({ inner }) => inner);
+  const tiles = [...cases.values()].flatMap(({ outer }) => outer ?? []);
+  if (!along) return tiles;
+  const isAcross = (run: Run): boolean =>
+    run !== along && lengthOf(run) >= BLOCK && isContiguousOnlyAlong(run, along, walk);
+  const across = cases.size === 0 ? runs.find(isAcross) : undefined;
   const loopOf = new Map(runs.map((run) => [run, stage.fuse(...run)]));
-  const outer = runs.filter((run) => run !== along && run !== across).map((run) => loopOf.get(run) as Axis);
+  const others = runs.filter((run) => run !== along && run !== across).map((run) => loopOf.get(run) as Axis);
+  const outer = stage.loops.filter((loop) => others.includes(loop) || tiles.includes(loop));
   const [vectors, lane] = stage.split(loopOf.get(along) as Axis, {
-    factor: lanesFor(lengthOf(along), across ? BLOCK : lanes),
+    factor: lanesFor(lengthOf(along), across ? 8 : lanes),
   });
   if (across) {
     // A transpose goes a block at a time, so that it uses all of each cache line on both sides.
@@ -54,7 +81,7 @@ export function vectorizeMap(stage: Stage, { lanes, stores, isWhole = false, axe
     stage.reorder(...outer, blocks, vectors, row, lane).vectorize(lane);
     return [...outer, blocks];
   }
-  stage.reorder(...outer, vectors, lane).vectorize(lane);
+  stage.reorder(...outer, vectors, ...unrolled, lane).vectorize(lane);
   return [...outer, vectors];
 }
 
@@ -74,7 +101,7 @@ export const pointwiseRule = (machine: Machine): Rule => ({
     const stage = schedule.stage(op.outputs[0]);
     const lanes = knob('lanes', lanesForFormula(op.definition.values, machine), [4, 8, 16]);
     const loops = vectorizeMap(stage, { lanes, stores: storeAddresses(kernel, op), isWhole: true });
-    const isBlocked = stage.loops.length > loops.length + 1;
+    const isBlocked = stage.loops.length > loops.length + 1 && loops.length > 0;
     spreadOverTasks(stage, loops, workOf(stage), isBlocked);
     return schedule;
   },

@@ -1,0 +1,192 @@
+import { allOf, constant, constantOf, ifThenElse, int, load, select } from '../ir/construct.ts';
+import { bytesOf } from '../ir/dtype.ts';
+import { Axis, type Expr, type Load } from '../ir/expr.ts';
+import { dimension, estimate, estimateVolume } from '../ir/shape.ts';
+import { simplify } from '../ir/simplify.ts';
+import { bind, substitution, uses, usesAny } from '../ir/traverse.ts';
+import { Compute, computeOf, type Definition, isMap, type Reduction } from '../te/definition.ts';
+import { valueAt } from '../te/inline.ts';
+import { factorsOf, patternOf, slidingAxes } from '../te/patterns.ts';
+import type { Tensor } from '../te/tensor.ts';
+import { isKnownAhead } from './fold-constants.ts';
+import type { Graph } from './graph.ts';
+import { rewriteStages } from './rewrite.ts';
+
+// Winograd's F(4×4, 3×3), as Lavin and Gray give it in "Fast Algorithms for Convolutional Neural Networks": a 4×4
+// tile of a 3×3 convolution takes 36 multiplications for each pair of channels instead of 144. The image and the
+// weights are each taken to six points along both axes, multiplied there as 36 matrix products, and taken back.
+
+const TILE = 4;
+const POINTS = 6;
+
+type Transform = (values: readonly Expr[]) => Expr[];
+
+const imageTransform: Transform = ([a, b, c, d, e, f]) => {
+  const [even, odd] = [c.mul(-4).add(e), b.mul(-4).add(d)];
+  const [near, far] = [e.sub(c), d.sub(b)];
+  return [
+    a.mul(4).add(c.mul(-5).add(e)),
+    even.add(odd),
+    even.sub(odd),
+    far.mul(2).add(near),
+    far.mul(-2).add(near),
+    b.mul(4).add(d.mul(-5).add(f)),
+  ];
+};
+
+const weightTransform: Transform = ([a, b, c]) => {
+  const [ends, scaledEnds] = [a.add(c), c.mul(4).add(a)];
+  return [
+    a.mul(1 / 4),
+    ends.add(b).mul(-1 / 6),
+    ends.sub(b).mul(-1 / 6),
+    scaledEnds.add(b.mul(2)).mul(1 / 24),
+    scaledEnds.sub(b.mul(2)).mul(1 / 24),
+    c,
+  ];
+};
+
+const resultTransform: Transform = ([a, b, c, d, e, f]) => {
+  const [sum1, difference1, sum2, difference2] = [b.add(c), b.sub(c), d.add(e), d.sub(e)];
+  return [
+    a.add(sum1).add(sum2),
+    difference2.mul(2).add(difference1),
+    sum2.mul(4).add(sum1),
+    difference2.mul(8).add(difference1).add(f),
+  ];
+};
+
+const choose = (index: Expr, cases: readonly Expr[]): Expr =>
+  cases.reduceRight((rest, value, i) => select(index.eq(i), value, rest));
+
+/** Element `(y, x)` of `transform` applied along both axes of a square. Unrolling `y` and `x` leaves only the arithmetic. */
+function alongBoth(transform: Transform, side: number, element: (y: Expr, x: Expr) => Expr, y: Expr, x: Expr): Expr {
+  const range = Array.from({ length: side }, (_, i) => int(i));
+  const columns = range.map((column) => transform(range.map((row) => element(row, column))));
+  return choose(
+    y,
+    columns[0].map((_, row) => choose(x, transform(columns.map((column) => column[row])))),
+  );
+}
+
+interface Convolution {
+  readonly image: Load;
+  readonly weights: Expr;
+  /** The two image axes, the window axis of each, and the axis of output channels. */
+  readonly sliding: readonly Axis[];
+  readonly taps: readonly Axis[];
+  readonly filter: Axis;
+  readonly channel: Axis;
+}
+
+/** A dense 3×3 `float32` convolution with unit strides and constant weights. */
+function asConvolution(stage: Compute): Convolution | undefined {
+  const { definition } = stage;
+  const sliding = slidingAxes(definition).filter(({ extent }) => constantOf(extent) !== 1);
+  const factors = patternOf(stage) === 'contraction' && sliding.length === 2 ? factorsOf(definition) : undefined;
+  const image = factors?.find((factor) => usesAny(factor, sliding));
+  const weights = factors?.find((factor) => !usesAny(factor, sliding));
+  if (
+    image?.kind !== 'load' ||
+    image.dtype !== 'float32' ||
+    weights?.kind !== 'load' ||
+    !isKnownAhead(weights.source as Tensor)
+  )
+    return undefined;
+  const { axes, where } = definition.reduction as Reduction;
+  const windowOf = (axis: Axis): Axis | undefined =>
+    axes.find(
+      (tap) =>
+        constantOf(tap.extent) === 3 && image.indices.some((index) => simplify(index) === simplify(axis.add(tap))),
+    );
+  const taps = sliding.flatMap((axis) => windowOf(axis) ?? []);
+  const [channel, ...moreChannels] = axes.filter((axis) => !taps.includes(axis));
+  const [filter, ...moreFilters] = definition.axes.filter((axis) => uses(weights, axis));
+  const isPlain =
+    image.indices.filter((index) => usesAny(index, [...sliding, ...taps])).length === 2 &&
+    where.kind === 'const' &&
+    !image.indices.some((index) => index.touchesMemory);
+  const isDense = channel && filter && moreChannels.length + moreFilters.length === 0 && !uses(image, filter);
+  return isPlain && isDense && new Set(taps).size === 2
+    ? { image, weights, sliding, taps, filter, channel }
+    : undefined;
+}
+
+/** Measured in multiply-adds: transforming one channel of a tile, and streaming one weight from memory. */
+const TRANSFORM_COST = 450;
+const WEIGHT_COST = 6;
+const MIN_WORK = 2e7;
+/** The weights grow fourfold, and every user downloads them. */
+const MAX_WEIGHT_BYTES = 10 << 20;
+
+function paysOff(stage: Compute, { sliding, filter, channel }: Convolution): boolean {
+  const [filters, channels] = [filter, channel].map(({ extent }) => estimate(extent));
+  const pixels = estimateVolume(stage.shape) / filters;
+  const tiles = sliding.reduce(
+    (count, { extent }) => (count * Math.ceil(estimate(extent) / TILE)) / estimate(extent),
+    pixels,
+  );
+  const weights = POINTS ** 2 * filters * channels;
+  const direct = 9 * pixels * filters * channels;
+  const fast = weights * (tiles + WEIGHT_COST) + TRANSFORM_COST * tiles * (filters + channels);
+  return direct >= MIN_WORK && fast < 0.75 * direct && weights * bytesOf('float32') <= MAX_WEIGHT_BYTES;
+}
+
+function rewrite(stage: Compute, { image, weights, sliding, taps, filter, channel }: Convolution): readonly Tensor[] {
+  const { axes, values } = stage.definition;
+  const reduction = stage.definition.reduction as Reduction;
+  const { name, origin } = stage.labels;
+  const define = (definition: Definition, isPrecomputed = false): Tensor =>
+    new Compute(definition, { name, origin, isPrecomputed }).outputs[0];
+  const batch = axes.filter((axis) => axis !== filter && !sliding.includes(axis));
+  const tiles = sliding.map((axis) => new Axis(`${axis.name}.tile`, dimension(axis.extent.ceilDiv(TILE))));
+  const point = ['y', 'x'].map((side) => new Axis(`point.${side}`, int(POINTS)));
+
+  // Padding is taken in here, where it is free, before fusion can give it to the stage in front.
+  const padding = computeOf(image.source as Tensor)?.definition;
+  const isPadding =
+    padding &&
+    isMap(padding) &&
+    padding.values.every((value) => value.kind === 'select' && value.a.kind === 'load' && value.b.kind === 'const');
+  const padded = isPadding ? valueAt(image.source as Tensor, padding, image.indices) : image;
+  const pixel = (y: Expr, x: Expr): Expr => {
+    const at = tiles.map((tile, i) => tile.mul(TILE).add([y, x][i]));
+    const inside = allOf(at.map((index, i) => index.lt(sliding[i].extent.add(2))));
+    return simplify(
+      ifThenElse(
+        inside,
+        substitution(bind([...sliding, ...taps], [...at, int(0), int(0)]))(padded),
+        constant(0, 'float32'),
+      ),
+    );
+  };
+  const imageAxes = [...batch, ...tiles, ...point, channel];
+  const images = define({ axes: imageAxes, values: [alongBoth(imageTransform, POINTS, pixel, point[0], point[1])] });
+  const tap = (y: Expr, x: Expr): Expr => substitution(bind(taps, [y, x]))(weights);
+  const weightAxes = [...point, channel, filter];
+  const kernels = define({ axes: weightAxes, values: [alongBoth(weightTransform, 3, tap, point[0], point[1])] }, true);
+
+  const sources = [load(images, imageAxes).mul(load(kernels, weightAxes))];
+  const products = define({
+    axes: [...batch, ...tiles, ...point, filter],
+    values: reduction.results,
+    reduction: { ...reduction, axes: [channel], sources },
+  });
+
+  const product = (y: Expr, x: Expr): Expr =>
+    load(products, [...batch, ...sliding.map((axis) => axis.floorDiv(TILE)), y, x, filter]);
+  const result = alongBoth(resultTransform, POINTS, product, sliding[0].floorMod(TILE), sliding[1].floorMod(TILE));
+  return new Compute(
+    { axes, values: values.map(substitution(bind(reduction.results, [result]))) },
+    { ...stage.labels, declaredTag: undefined },
+  ).outputs;
+}
+
+/** Rewrites the large 3×3 convolutions as three stages that do a quarter of the multiplications. */
+export function applyWinograd(graph: Graph): Graph {
+  const pinned = new Set(graph.together?.flat());
+  return rewriteStages(graph, (stage) => {
+    const convolution = stage.definition.reduction && !pinned.has(stage.name) ? asConvolution(stage) : undefined;
+    return convolution && paysOff(stage, convolution) ? rewrite(stage, convolution) : undefined;
+  });
+}
