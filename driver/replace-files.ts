@@ -13,7 +13,7 @@ import { join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { getSystemErrorMap } from 'node:util';
 import { TopiError } from '../ir/errors.ts';
-import type { Contents } from './package.ts';
+import { type Contents, piecesOf } from './package.ts';
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
@@ -42,7 +42,8 @@ async function holdingSignals(action: (wasInterrupted: () => Promise<boolean>) =
 function writeWhole(path: string, contents: Contents): void {
   const file = openSync(path, 'wx');
   try {
-    for (const part of typeof contents === 'string' ? [contents] : contents) writeFileSync(file, part);
+    for (const part of typeof contents === 'string' ? [contents] : contents.flatMap(piecesOf))
+      writeFileSync(file, part);
     fsyncSync(file); // some file systems report a full disk only now
   } finally {
     closeSync(file);

@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { TopiError } from '../../ir/errors.ts';
+import { warn } from '../../ir/warnings.ts';
 import type { Model, Tensors } from '../../runtime/model.ts';
 import { type Artifact, type Buildable, type BuildOptions, buildWith } from '../build.ts';
 import { firstDifference } from '../compare.ts';
@@ -52,33 +53,33 @@ export async function tune(graph: Buildable, options: BuildOptions, how: TuneOpt
   const records = existsSync(file) ? readRecords(file, options) : [];
   const known = records.length;
   const expected = await outputsOf(await load(untuned.artifact), inputs);
-  appendRecords(file, []);
+  appendRecords(file, []); // so that a file which cannot be written is refused before the search
+  const faults = new Set<string>();
 
   async function attempt(choices: ReadonlyMap<string, Knobs>): Promise<LoadedTrial | undefined> {
+    const isUntuned = untuned.tunables.every(({ key }) => !choices.has(key));
     let model: Model | undefined;
     try {
-      const isUntuned = untuned.tunables.every(({ key }) => !choices.has(key));
       const { artifact, tunables } = isUntuned
         ? untuned
         : await buildWith(graph, options, { knobs: (key) => choices.get(key) });
-      const loaded = await load(artifact);
-      model = loaded;
-      if (firstDifference(await loaded.run(inputs), expected) === undefined) {
-        return {
-          model,
-          knobs: new Map(tunables.map(({ key, knobs }) => [key, knobs])),
-          kernels: new Map(tunables.map(({ key, kernel }) => [key, kernel])),
-          dispose: () => loaded.dispose(),
-        };
-      }
+      model = await load(artifact);
+      const difference = firstDifference(await model.run(inputs), expected);
+      if (difference) throw new Error(difference);
+      return {
+        model,
+        knobs: new Map(tunables.map(({ key, knobs }) => [key, knobs])),
+        kernels: new Map(tunables.map(({ key, kernel }) => [key, kernel])),
+        dispose: model.dispose.bind(model),
+      };
     } catch (error) {
-      // A target refuses choices that pass its limits.
-      if (!(error instanceof TopiError)) throw error;
+      // A target may refuse choices that pass its limits. Anything else is a fault, but no reason to stop searching.
+      if (!(error instanceof TopiError)) faults.add(String(error));
+      await model?.dispose();
+      return undefined;
     } finally {
       how.onProgress?.(elapsed());
     }
-    await model?.dispose();
-    return undefined;
   }
 
   async function race(holder: LoadedTrial, challenger: LoadedTrial): Promise<Map<string, number>> {
@@ -102,6 +103,7 @@ export async function tune(graph: Buildable, options: BuildOptions, how: TuneOpt
     },
     [...records],
   );
+  for (const fault of faults) warn(`a candidate was dropped because of a fault in topi-ts: ${fault}`);
   const best = bestRecords(records);
   const gains = untuned.tunables.flatMap(({ key, kernel }) => {
     const record = best.get(key);

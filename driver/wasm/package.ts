@@ -11,10 +11,13 @@ import { filesAt, loadWasm, type WasmFiles } from '../../runtime/wasm/load.ts';
 import { workerScript } from '../../runtime/wasm/team.ts';
 import type { WasmCode, WasmVariant } from '../../target/wasm/abi.ts';
 import { commonManifest, wasmProgram } from '../manifest.ts';
-import type { Contents, Package } from '../package.ts';
+import { type Contents, type Package, piecesOf } from '../package.ts';
 import { declarationText, moduleText } from './standalone.ts';
 
-const stampOf = (bytes: Uint8Array): string => createHash('sha256').update(bytes).digest('hex').slice(0, 32);
+function stampOf(bytes: Uint8Array): string {
+  const hash = piecesOf(bytes).reduce((partial, piece) => partial.update(piece), createHash('sha256'));
+  return hash.digest('hex').slice(0, 32);
+}
 
 const fileOf = ({ relaxed, threads }: WasmVariant): string =>
   `model${relaxed ? '.relaxed' : ''}${threads ? '.threads' : ''}.wasm`;

@@ -63,10 +63,9 @@ export class Machine implements WasmModel {
   }
 
   async profile(inputs: Tensors): Promise<number[]> {
-    const times: number[] = [];
-    const installed = this.#copyIn(inputs);
-    for (const { kernel } of installed.layout.calls) while (times.length <= kernel) times.push(0);
-    this.#execute(installed, times);
+    const kernels = this.#program.calls.reduce((count, { kernel }) => Math.max(count, kernel + 1), 0);
+    const times = new Array<number>(kernels).fill(0);
+    this.#execute(this.#copyIn(inputs), times);
     return times;
   }
 
@@ -164,7 +163,7 @@ export class Machine implements WasmModel {
   #execute({ layout, fault }: Installed, times?: number[]): void {
     const engine = this.#liveEngine();
     fault[0] = 0;
-    for (let i = 0; i < layout.calls.length; i++) {
+    for (let i = 0; i < layout.calls.length && fault[0] === 0; i++) {
       const call = layout.calls[i];
       const start = times ? performance.now() : 0;
       this.#call(engine, layout, call);

@@ -77,8 +77,8 @@ test('a manifest of a later version is refused', async () => {
 describe('the earlier output stays whole', () => {
   const script = (folder, during = '') => `
     import { replaceFiles } from '${pathToFileURL(join(ROOT, 'dist/driver/replace-files.js'))}';
-    function* weights() { ${during}; yield new Uint8Array(1 << 20); }
-    await replaceFiles(${JSON.stringify(folder)}, new Map([['model.mjs', 'new'], ['weights.bin', weights()]]))
+    const weights = Object.defineProperty([], 0, { get() { ${during}; return new Uint8Array(1 << 20); } });
+    await replaceFiles(${JSON.stringify(folder)}, new Map([['model.mjs', 'new'], ['weights.bin', weights]]))
       .catch((error) => console.log(error.message));`;
 
   test('when there is no room', async () => {
