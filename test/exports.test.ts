@@ -7,9 +7,9 @@ const names = (text) => text.trim().split(/\s+/).sort();
 test('the package exports these names', () => {
   expect(Object.keys(library).sort()).toEqual(
     names(`
-      TopiError broadcastConstraint broadcastShapes build createSchedule evaluate fromBfloat16Bits fromFloat16Bits
+      TopiError broadcastConstraint broadcastShapes build createSchedule defineIntrinsic evaluate fromBfloat16Bits fromFloat16Bits
       isBroadcastable lower readGraph registerOperator replaySchedule stopFusion tags tc te tensorOf toBfloat16Bits
-      toFloat16Bits topi
+      tensorCores toFloat16Bits topi
     `),
   );
 });

@@ -5,7 +5,7 @@ import { bestRecords, type Knobs, type TuningRecord } from './records.ts';
 // A coordinate search. Kernels are timed separately, so one build of the model tries a candidate for each of them.
 
 /** A win smaller than this is within the noise of a measurement. */
-const LEAST_GAIN = 1.03;
+const LEAST_GAIN = 1.05;
 
 /** A build of the model with some choice of knobs for each key. */
 export interface Trial {

@@ -38,7 +38,7 @@ beforeAll(() => {
 test('topi-build writes a folder that topi-run runs, and a failed build leaves it alone', () => {
   const built = topi('build graph.json --ops ops.mjs --const k=0.5 --explain --dump lower --draw groups.dot');
   expect(built).toMatchObject({ status: 0, stderr: '' });
-  expect(built.stdout).toMatch(/after lower\nfor [\s\S]*scaled +multiply +broadcast[\s\S]*Built 1 kernel into out/);
+  expect(built.stdout).toMatch(/after lower\nfor [\s\S]*scaled +multiply +elemwise[\s\S]*Built 1 kernel into out/);
   expect(String(read('groups.dot'))).toContain('scaled');
 
   const ran = topi('run out --input x=x.npy -o results --profile');
@@ -61,7 +61,7 @@ test('topi-build writes a folder that topi-run runs, and a failed build leaves i
   expect(failed).toMatchObject({
     status: 1,
     stdout: '',
-    stderr: expect.stringMatching(/^topi-build: graph\.json.*"double".*\n$/),
+    stderr: expect.stringMatching(/^topi-build: graph\.json.*unknown operator.*\n$/),
   });
   expect(contentsOf(join(cwd, 'out'))).toEqual(before);
 });

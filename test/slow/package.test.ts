@@ -1,6 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { describeWith } from '../support/cuda.ts';
 import { ROOT, runScript, temporaryFolder } from '../support/folders.ts';
 
 const home = temporaryFolder();
@@ -39,10 +40,11 @@ test('the commands work', () => {
   expect(topi('run', 'graph.json', '--tuning', 'tuning.jsonl', '--random', '--check')).toContain('agree');
 });
 
-const hasCompiler = spawnSync('g++', ['--version']).status === 0;
-(hasCompiler || process.env.CI ? test : test.skip)("the emulator's sources come along (needs g++)", () => {
-  topi('build', 'graph.json', '--target', 'cuda', '-o', 'gpu');
-  expect(topi('run', 'gpu', '--emulate', '--random')).toContain('classes: float32[1,10]');
+describeWith('g++', 'the emulator', () => {
+  test('comes along', () => {
+    topi('build', 'graph.json', '--target', 'cuda', '-o', 'gpu');
+    expect(topi('run', 'gpu', '--emulate', '--random')).toContain('classes: float32[1,10]');
+  });
 });
 
 test('the library works', () => {

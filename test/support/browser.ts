@@ -2,19 +2,18 @@ import { existsSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { delimiter, extname, join } from 'node:path';
 import { chromium } from 'playwright-core';
+import { describeWith } from './cuda.ts';
 
 const executablePath = (process.env.PATH ?? '')
   .split(delimiter)
   .flatMap((folder) => ['chromium', 'chromium-browser', 'google-chrome'].map((name) => join(folder, name)))
   .find(existsSync);
 
-/** A `describe` whose tests get `open(url)`. Without Chromium it is skipped, unless this is CI. */
+/** A `describe` whose tests get `open(url)`. */
 export function describeInBrowser(title, define) {
-  if (!executablePath && !process.env.CI) return describe.skip(`${title} (needs Chromium on PATH)`, () => define());
-  return describe(title, () => {
+  describeWith(executablePath ?? 'chromium', title, () => {
     let browser = null;
     beforeAll(async () => {
-      if (!executablePath) throw new Error('CI needs Chromium on PATH');
       browser = await chromium.launch({ executablePath, args: ['--disable-quic'] });
     });
     afterAll(() => browser?.close());
