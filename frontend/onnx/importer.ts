@@ -14,7 +14,7 @@ import { FAILED, namesOf, namesRead, nodesFor, Scope, subgraphsOf, type Value } 
 import type { ReadBeside } from './tensors.ts';
 
 /** The newest opset that the converters were checked against. */
-export const NEWEST_OPSET = 28;
+const NEWEST_OPSET = 28;
 const MAX_NODES = 100_000;
 const MAX_NESTING = 64;
 

@@ -39,8 +39,17 @@ export const CONVERTERS: ReadonlyMap<string, Converter> = new Map(
 );
 
 function converterFor(operator: Operator): Converter {
-  return (node) =>
-    applyOperator(operator, node.optionalInputs(), checkAttrs(operator, node.allAttributes(), operator.spell));
+  // ONNX has no booleans, and writes 0 or 1 instead.
+  const typed = ([name, value]: [string, unknown]): [string, unknown] => {
+    const isFlag =
+      Object.hasOwn(operator.attrs.shape, name) &&
+      typeof operator.attrs.shape[name].safeParse(undefined).data === 'boolean';
+    return [name, isFlag && (value === 0 || value === 1) ? value === 1 : value];
+  };
+  return (node) => {
+    const attrs = Object.fromEntries(Object.entries(node.allAttributes()).map(typed));
+    return applyOperator(operator, node.optionalInputs(), checkAttrs(operator, attrs, operator.spell));
+  };
 }
 
 /** The converter of a standard operator, or else one for the user's operator of that name, with or without its domain. */

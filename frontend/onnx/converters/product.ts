@@ -1,11 +1,11 @@
 import type { Tensor } from '../../../te/tensor.ts';
 import * as topi from '../../../topi/index.ts';
-import { checkRank } from '../../../topi/stage.ts';
+import { checkRank, mapInFloat32 } from '../../../topi/stage.ts';
 import type { Converters, OnnxNode } from '../node.ts';
 import { viaFloats } from './operands.ts';
 
 const scaled = (x: Tensor, factor: number): Tensor =>
-  factor === 1 ? x : viaFloats(x, (v) => topi.multiply(v, factor));
+  factor === 1 ? x : viaFloats(x, (real) => mapInFloat32([real], (v) => v.mul(factor)));
 
 function gemm(node: OnnxNode): Tensor {
   const [a, b, c] = [node.input(0), node.input(1), node.optionalInput(2)];

@@ -102,10 +102,10 @@ describe('unsupported operators', () => {
   });
 
   test('can be supplied by the user', async () => {
-    const define = (v, { by }) => te.compute(v.shape, (i) => v.at(i).mul(by));
-    registerOperator({ name: 'Amplify', attrs: { by: 2 }, define });
+    const define = (v, { by, negate }) => te.compute(v.shape, (i) => v.at(i).mul(negate ? -by : by));
+    registerOperator({ name: 'Amplify', attrs: { by: 2, negate: false }, define });
     expect(await run(model([node('acme.Amplify', ['x'], 'y', { by: 1.5 })]))).toEqual([-1.5, 3]);
-    expect(await run(model([node('Amplify', ['x'], 'y')]))).toEqual([-2, 4]);
+    expect(await run(model([node('Amplify', ['x'], 'y', { negate: 1 })]))).toEqual([2, -4]);
     await expect(importModel(model([node('Amplify', ['x'], 'y', { bye: 1 })]))).rejects.toThrow('"bye"');
   });
 });
