@@ -11,7 +11,10 @@ export interface Exchange {
 }
 
 /** The exchanges that make up `reduce`: one for each run of neighbouring thread axes. */
-export function exchangesOf(reduce: AllReduce, { block, threads }: Launch): Exchange[] {
+export function exchangesOf(
+  reduce: Pick<AllReduce, 'reducer' | 'threads'>,
+  { block, threads }: Pick<Launch, 'block' | 'threads'>,
+): Exchange[] {
   const runs: { count: number; stride: number }[] = [];
   let stride = 1;
   THREAD_AXES.forEach((axis, i) => {
@@ -23,7 +26,8 @@ export function exchangesOf(reduce: AllReduce, { block, threads }: Launch): Exch
     stride *= block[i];
   });
   // An upper bound, whatever padding the tuple's struct has.
-  const tupleBytes = reduce.buffers.length * Math.max(...reduce.buffers.map(({ dtype }) => bytesOf(dtype)));
+  const { identity } = reduce.reducer;
+  const tupleBytes = identity.length * Math.max(...identity.map(({ dtype }) => bytesOf(dtype)));
   return runs.map((run): Exchange => {
     const span = run.count * run.stride;
     if (WARP % span === 0) return { ...run, helper: 'warp_reduce', sharedBytes: 0 };

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { CASES, graphOf } from '../../bench/cuda/cases.ts';
 import { te, topi } from '../../index.ts';
 import { DTYPES } from '../../ir/dtype.ts';
+import { identifier } from '../../target/cuda/emit/text.ts';
 import { buildCuda, describeWith, input, written } from '../support/cuda.ts';
 import { ROOT, temporaryFolder } from '../support/folders.ts';
 import { everyOperation } from '../support/operations.ts';
@@ -76,6 +77,18 @@ describeWith('nvcc', 'nvcc', () => {
       product: topi.dense(x, x),
     };
     await compiled({ inputs: [x, ids], outputs }, 'sm_90');
+  });
+
+  test('no name stays that one of its macros would replace', async () => {
+    const { folder } = await written((await buildCuda(benchGraph('matmul', 'bfloat16'))).artifact);
+    const defined = execFileSync('nvcc', ['-E', '-Xcompiler=-dM', 'model.cu'], {
+      cwd: folder,
+      encoding: 'utf8',
+      maxBuffer: 2 ** 26,
+    });
+    const macros = new Set(Array.from(defined.matchAll(/^#define (\w+)(?=\s)/gm), ([, name]) => name));
+    expect(macros).toContain('INFINITY');
+    expect([...macros].filter((name) => macros.has(identifier(name)))).toEqual([]);
   });
 
   test('a model runs on a GPU, or says that there is none', async () => {

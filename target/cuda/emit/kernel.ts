@@ -2,8 +2,8 @@ import { intervalOf } from '../../../ir/bounds.ts';
 import { isConstant, load, ramp } from '../../../ir/construct.ts';
 import type { Expr, Fault, Size } from '../../../ir/expr.ts';
 import type { Routine } from '../../../ir/program.ts';
-import { flatIndex } from '../../../ir/shape.ts';
-import { simplify } from '../../../ir/simplify.ts';
+import { dimension, flatIndex } from '../../../ir/shape.ts';
+import { proves, simplify } from '../../../ir/simplify.ts';
 import {
   BLOCK_AXES,
   type Buffer,
@@ -14,13 +14,21 @@ import {
   THREAD_AXES,
   threadIndex,
 } from '../../../ir/stmt.ts';
-import { canFault, loadRewriter } from '../../../ir/traverse.ts';
-import { mapChildren, mapOwnExprs, ownExprs, statementsOf, writesOf } from '../../../ir/traverse-stmt.ts';
+import { canFault, loadRewriter, rewriter } from '../../../ir/traverse.ts';
+import {
+  mapChildren,
+  mapOwnExprs,
+  mapStatements,
+  ownExprs,
+  readsOf,
+  statementsOf,
+  writesOf,
+} from '../../../ir/traverse-stmt.ts';
 import { type Launch, LIMITS, launchOf } from '../launch.ts';
 import { Names, positionName } from './names.ts';
 import { typeName } from './operations.ts';
 import { StatementWriter } from './statements.ts';
-import { braces, indent, wrapList } from './text.ts';
+import { braces, commentText, indent, wrapList } from './text.ts';
 import { evaluation } from './values.ts';
 
 /** A `__global__` function. Its parameters are the routine's buffers, then `sizes`, then the fault word if any. */
@@ -53,9 +61,25 @@ function flattenGlobals(stmt: Stmt): Stmt {
   return store(flat.writes.map((write) => ({ ...write, indices: position(write.buffer, write.indices) })));
 }
 
+/** Leaves quotients of sizes to the host, where `(n + 3) / 4` cannot overflow and is worked out once. */
+function withHostQuotients(nest: Stmt): Stmt {
+  const isQuotient = (expr: Expr): boolean =>
+    expr.kind === 'binary' &&
+    expr.op === 'floorDiv' &&
+    expr.dtype === 'int32' &&
+    !expr.touchesMemory &&
+    expr.vars.every(({ kind }) => kind === 'size');
+  const rewrite = rewriter({
+    before: (expr) => (isQuotient(expr) && proves(expr.ge(0)) ? dimension(expr) : undefined),
+  });
+  return mapStatements(nest, (stmt) =>
+    stmt.kind === 'if' || (stmt.kind === 'for' && !isGpuAxis(stmt.mode)) ? mapOwnExprs(stmt, rewrite) : stmt,
+  );
+}
+
 /** The CUDA function for `routine`. */
 export function emitKernel(routine: Routine, name: string, faultCode: (fault: Fault) => number): Kernel {
-  const body = flattenGlobals(routine.body);
+  const body = withHostQuotients(flattenGlobals(routine.body));
   const launch = launchOf(body);
   const statements = statementsOf(body);
   const strided = [1, 2].filter((i) => mayExceedGrid(launch.grid[i], i));
@@ -73,7 +97,10 @@ export function emitKernel(routine: Routine, name: string, faultCode: (fault: Fa
   for (const axis of THREAD_AXES) names.alias(threadIndex(axis), positionName(axis));
   const written = new Set(writesOf(body).map(({ buffer }) => buffer));
   const pointerTo = (buffer: Buffer): string => `${written.has(buffer) ? '' : 'const '}${typeName(buffer.dtype)} *`;
-  const pointers = routine.params.map((buffer) => `${pointerTo(buffer)}__restrict__ ${names.declare(buffer)}`);
+  // __restrict__ would let nvcc move a read of another thread's result across the barrier before it.
+  const read = new Set(readsOf(body).map(({ buffer }) => buffer));
+  const promise = (buffer: Buffer): string => (written.has(buffer) && read.has(buffer) ? '' : '__restrict__ ');
+  const pointers = routine.params.map((buffer) => pointerTo(buffer) + promise(buffer) + names.declare(buffer));
   const parameters = [
     ...(takesTable ? ['void *const *addresses'] : pointers),
     ...sizes.map((size) => `int ${names.declare(size, size.definition ? 'extent' : size.name)}`),
@@ -103,7 +130,15 @@ export function emitKernel(routine: Routine, name: string, faultCode: (fault: Fa
   }
   const direct = [BLOCK_AXES.filter((_, i) => !strided.includes(i)), THREAD_AXES];
   lines = [...direct.flatMap((axes) => declare(axes, String)), ...lines];
+  const legend = sizes.flatMap((size) =>
+    size.definition ? [`// ${names.of(size)} is ${commentText(size.name)}`] : [],
+  );
   const signature = wrapList(`${name}(`, parameters, ') {');
-  lines = [`__global__ void __launch_bounds__(${Math.max(1, launch.threads)})`, ...signature, ...indent(lines), '}'];
+  lines = [
+    `__global__ void __launch_bounds__(${Math.max(1, launch.threads)})`,
+    ...signature,
+    ...indent([...legend, ...lines]),
+    '}',
+  ];
   return { name, lines, launch, sizes, faults, takesTable };
 }

@@ -13,7 +13,7 @@ const KEYWORDS = words(`
 /** Lower-case macros of the system's headers, and CUDA's own names. */
 const PREDEFINED = words(`
   linux unix i386 errno stdin stdout stderr math_errhandling near far threadIdx blockIdx blockDim gridDim warpSize dim3
-  nvcuda wmma`);
+  nvcuda wmma L_ctermid L_cuserid L_tmpnam P_tmpdir`);
 
 const TAKEN = new Set([...KEYWORDS, ...PREDEFINED]);
 const MAX_LENGTH = 48;
@@ -23,7 +23,7 @@ export function identifier(name: string): string {
   const joined = (name.match(/[A-Za-z0-9]+/g) ?? ['v']).join('_').slice(0, MAX_LENGTH).replace(/_$/, '');
   const plain = /^\d/.test(joined) ? `v${joined}` : joined;
   // No list of macros and type names can be complete, so whatever is spelled like one gets a prefix.
-  const mayBeMacro = /^([A-Z][A-Z0-9]{2}|[A-Z]{2}_|[LMPW]_[A-Za-z]{2}|[A-Z]_[A-Z]|M_\d|cuda[A-Z])|_t$/.test(plain);
+  const mayBeMacro = /^([A-Z][A-Z0-9]{2}|[A-Z]{2}_|[A-Z]_[A-Z]|M_\d|cuda[A-Z])|_t$/.test(plain);
   return mayBeMacro ? `v_${plain}_v` : TAKEN.has(plain) ? `${plain}_v` : plain;
 }
 

@@ -9,7 +9,7 @@ import type { Kernel } from '../../../te/kernel.ts';
 import { factorsOf } from '../../../te/patterns.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 import { inlinerOf } from './rewrite.ts';
-import { pointsIn } from './spread.ts';
+import { isUnit } from './spread.ts';
 
 /**
  * A kernel that means `values(Σ softmax(score) · value)` along `key`, where the score is any formula of the product
@@ -49,7 +49,7 @@ export function matchAttention({ stages, operands, roots, rows }: Kernel): Atten
   const inline = inlinerOf([...operands, ...stages.filter((stage) => !reductions.includes(stage))]);
   const rowAxes = original.definition.axes.slice(0, rows);
   const aligned = ({ definition }: Compute, along: readonly Axis[]): Definition | undefined => {
-    const [long, ...more] = along.filter((axis) => pointsIn([axis]) > 1);
+    const [long, ...more] = along.filter((axis) => !isUnit(axis));
     if (long?.extent !== key.extent || more.length > 0) return undefined;
     const positions = along.map((axis) => (axis === long ? key : int(0)));
     const rename = substitution(bind([...definition.axes.slice(0, rows), ...along], [...rowAxes, ...positions]));
@@ -57,7 +57,7 @@ export function matchAttention({ stages, operands, roots, rows }: Kernel): Atten
   };
   const statistic = (stage: Compute): Reduction | undefined => {
     const { axes, values, reduction } = stage.definition;
-    const isRaw = values.length === 1 && values[0] === reduction?.results[0] && pointsIn(axes.slice(rows)) === 1;
+    const isRaw = values.length === 1 && values[0] === reduction?.results[0] && axes.slice(rows).every(isUnit);
     return isRaw ? aligned(stage, reduction.axes)?.reduction : undefined;
   };
   const [first, maximum, sum] = [
@@ -80,7 +80,7 @@ export function matchAttention({ stages, operands, roots, rows }: Kernel): Atten
   if (sum.sources[0] !== weight || weightAt < 0 || keyAt < 0 || uses(inner[1 - keyAt], key)) return undefined;
 
   const ownScore = scores.definition.axes.map((axis, i) =>
-    simplify(i < rows ? rowAxes[i] : pointsIn([axis]) > 1 ? key : int(0)),
+    simplify(i < rows ? rowAxes[i] : isUnit(axis) ? int(0) : key),
   );
   const inPlace = loadRewriter(({ source }, indices) =>
     indices.every((index, i) => index === ownScore[i])

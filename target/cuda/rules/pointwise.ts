@@ -9,7 +9,7 @@ import { type Compute, isMap } from '../../../te/definition.ts';
 import type { Kernel } from '../../../te/kernel.ts';
 import { WARP } from '../launch.ts';
 import { addressOf, isDenseAlong, lanesDividing, lanesFor } from './addresses.ts';
-import { isFixed, pointsIn, powerOfTwo, stageOf, THREAD_COUNTS } from './spread.ts';
+import { isFixed, isUnit, pointsIn, powerOfTwo, stageOf, THREAD_COUNTS } from './spread.ts';
 
 function onlyMap({ stages, operands }: Kernel): Compute | undefined {
   const [stage] = stages;
@@ -17,9 +17,9 @@ function onlyMap({ stages, operands }: Kernel): Compute | undefined {
 }
 
 /** The axes in the order in which the first output is stored, as far as its strides show that. */
-export function storeOrder(axes: readonly Axis[], address: Expr): Axis[] {
+function storeOrder(axes: readonly Axis[], address: Expr): Axis[] {
   const isInnermost = (axis: Axis): boolean => strideOf(address, axis) === 1;
-  const rank = (axis: Axis): number => (estimate(axis.extent) === 1 ? 0 : isInnermost(axis) ? 2 : 1);
+  const rank = (axis: Axis): number => (isUnit(axis) ? 0 : isInnermost(axis) ? 2 : 1);
   return axes.toSorted((a, b) => rank(a) - rank(b));
 }
 
@@ -41,7 +41,6 @@ export const pointwiseRule: Rule = {
     stage.reorder(...axes);
 
     // Vectors may run across the inner axes that every access sees as one.
-    const isUnit = (axis: Axis): boolean => axis.extent.kind === 'const' && axis.extent.value === 1;
     let first = axes.length - 1;
     while (first > 0 && (isUnit(axes[first - 1]) || areContiguous(addresses, axes[first - 1], axes[first]))) first--;
     const run = stage.fuse(...axes.slice(first));

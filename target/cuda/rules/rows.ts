@@ -7,6 +7,7 @@ import type { Stage } from '../../../schedule/stage.ts';
 import { type Compute, exprsIn, isMap } from '../../../te/definition.ts';
 import type { Kernel } from '../../../te/kernel.ts';
 import { patternOf } from '../../../te/patterns.ts';
+import { exchangesOf } from '../all-reduce.ts';
 import { LIMITS, WARP } from '../launch.ts';
 import { isDenseAlong, lanesDividing, lanesFor } from './addresses.ts';
 import { rowBytesOf, withFlatRows } from './flat-rows.ts';
@@ -23,8 +24,9 @@ interface Team {
   readonly lanes: number;
 }
 
-/** Shared memory for the rows, which leaves room for the exchanges between warps. */
-export const ROW_BUDGET = LIMITS.sharedBytes - 12 * 1024;
+/** How shared memory is divided between the rows and the exchanges between warps. The rest is for padding. */
+export const ROW_BUDGET = (LIMITS.sharedBytes * 3) / 4;
+const EXCHANGE_BUDGET = LIMITS.sharedBytes / 6;
 /** A warp has this much of a row to itself before more warps join it. */
 const WARP_ROW = 1024;
 const MAX_UNROLLED_STEPS = 8;
@@ -75,6 +77,20 @@ function teamFor(isAcross: boolean, rows: number, length: number, widest: number
   return { across, along, acrossAxis: 'threadIdx.y', alongAxis: 'threadIdx.x', lanes };
 }
 
+/** The largest part of `team` whose rows of `rowBytes` each, and whose exchanges for `stages`, fit in shared memory. */
+function fitted(team: Team, stages: readonly Compute[], rowBytes: number): Team {
+  const { across, along, alongAxis } = team;
+  const block = alongAxis === 'threadIdx.x' ? [along, across, 1] : [across, along, 1];
+  const exchanges = stages.flatMap(({ definition: { reduction } }) =>
+    reduction
+      ? exchangesOf({ reducer: reduction.reducer, threads: [alongAxis] }, { block, threads: across * along })
+      : [],
+  );
+  const exchangeBytes = exchanges.reduce((total, { sharedBytes }) => total + sharedBytes, 0);
+  if (along > 1 && exchangeBytes > EXCHANGE_BUDGET) return fitted({ ...team, along: along / 2 }, stages, rowBytes);
+  return across * rowBytes > ROW_BUDGET ? fitted({ ...team, across: across / 2 }, stages, rowBytes) : team;
+}
+
 /** Shares the work of one row among its threads: the data points if there are enough, and otherwise the reduction. */
 function shareRow(stage: Stage, data: readonly Axis[], { along, alongAxis, lanes: widest }: Team): void {
   const { reduceAxes } = stage;
@@ -108,13 +124,13 @@ const widestLanes = ({ inputs }: Kernel): number => lanesFor(inputs.filter(({ sh
 
 function scheduleRows(original: Kernel, knob: Knob): Rewritten | undefined {
   const isAcross = liesAcrossRows(original);
-  let team = teamFor(isAcross, rowCount(original), rowLength(original), widestLanes(original), knob);
+  const wanted = teamFor(isAcross, rowCount(original), rowLength(original), widestLanes(original), knob);
   // Rows that lie across memory stay together, so each gets a part of the budget. Others get a block alone if need be.
-  const kernel = withFlatRows(original, isAcross ? ROW_BUDGET / team.across : ROW_BUDGET);
+  const kernel = withFlatRows(original, isAcross ? ROW_BUDGET / wanted.across : ROW_BUDGET);
   const inner = kernel.stages.filter((stage) => !kernel.roots.includes(stage));
   const bytes = inner.reduce((total, stage) => total + rowBytesOf(stage, 1), 0);
   if (bytes > ROW_BUDGET) return undefined;
-  while (bytes * team.across > ROW_BUDGET) team = { ...team, across: team.across / 2 };
+  const team = fitted(wanted, kernel.stages, bytes);
 
   const schedule = scheduleFor(kernel);
   const [leader, ...followers] = kernel.roots.map((root) => stageOf(schedule, root));
@@ -179,12 +195,10 @@ export const reductionRule: Rule = {
     const [chunks] = total.split(total.fuse(...total.reduceAxes), { factor: chunk });
     const partial = schedule.stage(schedule.rfactor(flat.roots[0].outputs[0], chunks));
     const [rows, count] = [rowCount(kernel), pointsIn([chunks])];
-    placeRoot(partial, 2, teamFor(isAcross, isAcross ? rows : FULL_GRID, chunk, widestLanes(kernel), knob));
-    placeRoot(
-      total,
-      1,
-      teamFor(rows > 1, rows, count, 1, (_, value) => value),
-    );
+    const first = teamFor(isAcross, isAcross ? rows : FULL_GRID, chunk, widestLanes(kernel), knob);
+    const second = teamFor(rows > 1, rows, count, 1, (_, value) => value);
+    placeRoot(partial, 2, fitted(first, flat.stages, 0));
+    placeRoot(total, 1, fitted(second, flat.stages, 0));
     return { kernel: flat, schedule };
   },
 };

@@ -1,3 +1,4 @@
+import { isConstant } from '../../../ir/construct.ts';
 import type { Axis } from '../../../ir/expr.ts';
 import { estimate } from '../../../ir/shape.ts';
 import { THREAD_AXES } from '../../../ir/stmt.ts';
@@ -15,6 +16,7 @@ export const FULL_GRID = 128;
 export const stageOf = (schedule: Schedule, compute: Compute): Stage => schedule.stage(compute.outputs[0]);
 export const pointsIn = (axes: readonly Axis[]): number =>
   axes.reduce((count, { extent }) => count * estimate(extent), 1);
+export const isUnit = ({ extent }: Axis): boolean => isConstant(extent, 1);
 export const isFixed = (axes: readonly Axis[]): boolean => axes.every(({ extent }) => extent.kind === 'const');
 
 /** The least power of two that is at least `count`, kept within `[least, most]`. */
