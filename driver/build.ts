@@ -64,7 +64,7 @@ export async function buildWith(
   if (target === 'cuda') {
     return { artifact: createArtifact(program, groups, await packageCuda(program, { arch, name })), tunables };
   }
-  const packaged = { ...packageWasm(program, await emitWasm(program), wide), textOf: wasmText };
+  const packaged = { ...packageWasm(program, await emitWasm(program, { wide }), wide), textOf: wasmText };
   return { artifact: createArtifact(program, groups, packaged), tunables };
 }
 

@@ -1,7 +1,7 @@
 import type binaryen from 'binaryen';
 import type { Program, Routine } from '../../ir/program.ts';
 import type { WasmCode, WasmFunction, WasmVariant } from './abi.ts';
-import { type Binaryen, Code } from './emit/code.ts';
+import { type Binaryen, Code, type Dialect } from './emit/code.ts';
 import { FunctionWriter, PARAMETERS } from './emit/function.ts';
 
 type Flags = Omit<WasmVariant, 'bytes'>;
@@ -23,7 +23,7 @@ function declareMemory(module: binaryen.Module, shared: boolean): void {
 function withModule<T>(
   api: Binaryen,
   routines: readonly Routine[],
-  relaxed: boolean,
+  dialect: Dialect,
   use: (module: binaryen.Module, described: Omit<WasmCode, 'variants'>) => T,
 ): T {
   const module = new api.Module();
@@ -41,7 +41,7 @@ function withModule<T>(
       faults.get(message) ?? (faults.set(message, faults.size + 1).get(message) as number);
     const functions = new Map<Routine, WasmFunction>();
     for (const routine of routines) {
-      const code = new Code(api, module, relaxed, PARAMETERS.length, imports);
+      const code = new Code(api, module, dialect, PARAMETERS.length, imports);
       const signature = new FunctionWriter(code, routine, faultCode).write();
       const exportName = `${functions.size}.${routine.name}`;
       module.addFunction(
@@ -63,12 +63,12 @@ function withModule<T>(
 /** One module for the whole program, in each of `variants`: by default plain and relaxed SIMD, with and without threads. */
 export async function emitWasm(
   program: Program,
-  { variants = ALL_VARIANTS }: { readonly variants?: readonly Flags[] } = {},
+  { variants = ALL_VARIANTS, wide = false }: { readonly variants?: readonly Flags[]; readonly wide?: boolean } = {},
 ): Promise<WasmCode> {
   const api = await loadBinaryen();
   const routines = [...new Set(program.calls.map(({ routine }) => routine))];
   const builds = [...new Set(variants.map(({ relaxed }) => relaxed))].map((relaxed) =>
-    withModule(api, routines, relaxed, (module, described) => {
+    withModule(api, routines, { relaxed, wide }, (module, described) => {
       const encode = (flags: Flags): WasmVariant => {
         declareMemory(module, flags.threads);
         return { ...flags, bytes: module.emitBinary() };
@@ -81,5 +81,5 @@ export async function emitWasm(
 
 /** A routine in WebAssembly's text format. */
 export async function wasmText(routine: Routine): Promise<string> {
-  return withModule(await loadBinaryen(), [routine], true, (module) => module.emitText());
+  return withModule(await loadBinaryen(), [routine], { relaxed: true, wide: false }, (module) => module.emitText());
 }

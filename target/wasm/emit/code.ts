@@ -18,25 +18,33 @@ export const isSigned = (dtype: DType): boolean => dtype.startsWith('int');
 export const suffixOf = (dtype: DType): string =>
   dtype.startsWith('float') && !isHalf(dtype) ? '' : isSigned(dtype) ? '_s' : '_u';
 
+export interface Dialect {
+  /** Whether relaxed SIMD may be used. */
+  readonly relaxed: boolean;
+  /** Whether the engine is to pair neighbouring vector operations. */
+  readonly wide: boolean;
+}
+
 type Instructions = Record<string, Record<string, (...operands: unknown[]) => Ref>>;
 
 /** The instructions and the locals of one function, as they are being written. */
 export class Code {
   readonly binaryen: Binaryen;
   readonly module: binaryen.Module;
-  /** Whether relaxed SIMD may be used. */
-  readonly relaxed: boolean;
+  readonly dialect: Dialect;
   readonly locals: binaryen.Type[] = [];
   /** The list that statements now go to. */
   statements: Ref[] = [];
   readonly #parameterCount: number;
   readonly #reads = new Map<Ref, Reusable>();
   readonly #imports: Set<string>;
+  /** The vector locals that were made for each list of statements. */
+  readonly #vectorsOf = new Map<Ref[], number[]>();
 
-  constructor(api: Binaryen, module: binaryen.Module, relaxed: boolean, parameterCount: number, imports: Set<string>) {
+  constructor(api: Binaryen, module: binaryen.Module, dialect: Dialect, parameterCount: number, imports: Set<string>) {
     this.binaryen = api;
     this.module = module;
-    this.relaxed = relaxed;
+    this.dialect = dialect;
     this.#parameterCount = parameterCount;
     this.#imports = imports;
   }
@@ -79,6 +87,14 @@ export class Code {
     this.statements = [];
     write();
     const inner = this.statements;
+    // V8 takes a value that is still in a local where paths join for a use of it, and too many such uses make it give up
+    // pairing. The optimiser removes these stores.
+    const dead = this.dialect.wide ? (this.#vectorsOf.get(inner) ?? []) : [];
+    for (const [i, index] of dead.entries()) {
+      const nothing =
+        i === 0 ? this.op('i32x4.splat', this.i32(0)) : this.module.local.get(dead[0], this.binaryen.v128);
+      this.emit(this.module.local.set(index, nothing));
+    }
     this.statements = outer;
     return this.module.block(null, inner);
   }
@@ -86,6 +102,8 @@ export class Code {
   /** A variable that may be set again. */
   variable(type: WasmType): { get: Reusable; set: (value: Ref) => Ref } {
     const index = this.#parameterCount + this.locals.push(this.binaryen[type]) - 1;
+    if (type === 'v128')
+      this.#vectorsOf.get(this.statements)?.push(index) ?? this.#vectorsOf.set(this.statements, [index]);
     return {
       get: () => this.module.local.get(index, this.binaryen[type]),
       set: (value) => this.module.local.set(index, value),

@@ -4,8 +4,17 @@ import { Axis, type Expr, type Size, Value, type Var } from '../../../ir/expr.ts
 import type { Routine } from '../../../ir/program.ts';
 import { unflatten, volume } from '../../../ir/shape.ts';
 import { proves, simplify } from '../../../ir/simplify.ts';
-import { type Allocate, type Buffer, type For, guarded, type If, type Stmt, type Store } from '../../../ir/stmt.ts';
-import { nodesOf } from '../../../ir/traverse.ts';
+import {
+  type Allocate,
+  type Buffer,
+  type For,
+  guarded,
+  type If,
+  type Stmt,
+  type Store,
+  type Write,
+} from '../../../ir/stmt.ts';
+import { loadsOf, nodesOf } from '../../../ir/traverse.ts';
 import { exprsOf, readsOf, statementsOf, writesOf } from '../../../ir/traverse-stmt.ts';
 import type { WasmFunction } from '../abi.ts';
 import { Addresses } from './addresses.ts';
@@ -15,6 +24,7 @@ import { Registers } from './registers.ts';
 import { scalarConstant } from './scalar.ts';
 import { type LoopInfo, Scopes } from './scopes.ts';
 import { Values } from './values.ts';
+import type { Quad } from './vector.ts';
 
 export const PARAMETERS = ['args', 'scratch', 'begin', 'end'] as const;
 const SCRATCH_ALIGNMENT = 64;
@@ -71,6 +81,7 @@ export class FunctionWriter {
         this.#registers.get(source as Buffer)?.load(index) ?? this.#memory.load(source as Buffer, index),
       loadSplat: ({ source, indices: [index] }) =>
         this.#registers.has(source as Buffer) ? undefined : this.#memory.loadSplat(source as Buffer, index),
+      isRegister: ({ source }) => this.#registers.has(source as Buffer),
       fault: (message) => code.emit(code.op('i32.store', 0, 4, code.i32(0), code.i32(faultCode(message)))),
       usesOf: (expr) => counts.get(expr) ?? 1,
     });
@@ -192,6 +203,7 @@ export class FunctionWriter {
 
   #store({ writes }: Store): void {
     const code = this.#code;
+    if (writes.length === 1 && this.#accumulate(writes[0])) return;
     const stores = writes.map(({ buffer, indices: [index], value }) => {
       this.#values.prepare(value);
       const type = index.lanes > 1 ? 'v128' : scalarType(buffer.dtype);
@@ -202,6 +214,18 @@ export class FunctionWriter {
     });
     for (const store of stores) store();
     for (const { buffer } of writes) this.#scopes.forget(buffer);
+  }
+
+  /** An update with no temporaries is shorter, and V8's baseline compiler, which runs first, spills less in it. */
+  #accumulate({ buffer, indices: [index], value }: Write): boolean {
+    const isInPlace = loadsOf([value]).every(({ source, indices }) => source !== buffer || indices[0] === index);
+    const spread = (): Quad[] => {
+      this.#values.prepare(value);
+      return this.#values.spread(value, index.lanes);
+    };
+    const isDone = isInPlace && !this.#scopes.mask && this.#registers.get(buffer)?.overwrite(index, spread) === true;
+    if (isDone) this.#scopes.forget(buffer);
+    return isDone;
   }
 
   #allocate({ buffer, body }: Allocate): void {

@@ -85,6 +85,16 @@ export class Registers {
     );
   }
 
+  /** Sets whole registers straight from `value`, with no local in between, if that is what `index` stands for. */
+  overwrite(index: Expr, value: () => readonly Quad[]): boolean {
+    const runs = this.#runs(index);
+    if (!runs.every((run) => run.length === 4 && this.#isAligned(run))) return false;
+    for (const [quad, parts] of value().entries()) {
+      for (const [half, { set }] of this.#locals[runs[quad][0] / 4].entries()) this.#code.emit(set(parts[half]));
+    }
+    return true;
+  }
+
   store(index: Expr, value: readonly KeptQuad[], mask: readonly KeptQuad[] | undefined): void {
     const code = this.#code;
     for (const [quad, run] of this.#runs(index).entries()) {

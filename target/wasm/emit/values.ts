@@ -27,6 +27,8 @@ export interface Surroundings {
   readonly load: (load: Load) => Quad[];
   /** A scalar load in every lane, if one instruction can do that. */
   readonly loadSplat: (load: Load) => Quad | undefined;
+  /** Whether a load only names a local. */
+  readonly isRegister: (load: Load) => boolean;
   readonly fault: (message: string) => void;
   /** How many statements and operations use an expression. */
   readonly usesOf: (expr: Expr) => number;
@@ -115,7 +117,7 @@ export class Values {
   }
 
   #isInline(expr: Expr): boolean {
-    if (expr.operands.length === 0) return true;
+    if (expr.operands.length === 0 || (expr.kind === 'load' && this.#outside.isRegister(expr))) return true;
     return (
       this.#outside.usesOf(expr) <= 1 &&
       !this.#scopes.recall('value', expr) &&
@@ -194,7 +196,7 @@ export class Values {
 
     const isProduct = (term: Expr): term is Binary =>
       term.kind === 'binary' && term.op === 'mul' && term.lanes > 1 && this.#isInline(term);
-    const product = code.relaxed && op === 'add' && isFloat(dtype) ? [b, a].find(isProduct) : undefined;
+    const product = code.dialect.relaxed && op === 'add' && isFloat(dtype) ? [b, a].find(isProduct) : undefined;
     if (product) {
       const [x, y, z] = [product.a, product.b, product === b ? a : b].map((operand) => this.spread(operand, lanes));
       return x.map((quad, i) => quad.map((part, half) => code.multiplyAdd(dtype, part, y[i][half], z[i][half])));

@@ -23,7 +23,11 @@ import { lengthOf, type Machine, type Run, workOf } from './walk.ts';
 //           the reduction, on a register tile; then the epilogue
 
 const PANEL_CACHE_KB = 192;
-const MIN_TASKS = 8;
+/** Enough to share among threads, and for V8 to swap in optimised code early in the first run. */
+const MIN_TASKS = 16;
+/** The columns that make up for preparing the scalars again. A window uses each of them several times. */
+const MIN_STRIP = 256;
+const MIN_WINDOW_STRIP = 32;
 const MIN_PARALLEL_WORK = 1 << 19;
 
 /** The way to read the stage as a product that wastes least: on empty lanes, on packing, and on scattered stores. */
@@ -171,11 +175,10 @@ function scheduleProduct(
           : 512,
       )
     : Math.max(knob('blockRows', prepared ? 128 : 64, [32, 64, 128, 256]), prepared ? lineRows : 0);
-  const stripsWanted = Math.ceil(wanted / Math.ceil(rowCount / blockRows) / (prepared ? 2 : 1));
-  const stripPanels = Math.min(
-    prepared ? Infinity : panelsInBlock,
-    column.extent.kind === 'const' ? Math.ceil(panelCount / stripsWanted) : 64,
-  );
+  const stripsWanted = Math.ceil(wanted / Math.ceil(rowCount / blockRows));
+  const fewestPanels = prepared ? Math.ceil((slides ? MIN_WINDOW_STRIP : MIN_STRIP) / tile.lanes) : 1;
+  const sharedPanels = column.extent.kind === 'const' ? Math.ceil(panelCount / stripsWanted) : 64;
+  const stripPanels = Math.min(prepared ? Infinity : panelsInBlock, Math.max(fewestPanels, sharedPanels));
 
   const { outer, tiles, row } = tileRows(stage, rows, tile, blockRows, prepared !== undefined);
   const [panels, lane] = stage.split(column, { factor: tile.lanes });
