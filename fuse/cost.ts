@@ -1,8 +1,10 @@
-import { factorSpace } from '../ir/digits.ts';
+import { type Factoring, factorSpace } from '../ir/digits.ts';
 import type { Expr } from '../ir/expr.ts';
+import { sameShape } from '../ir/shape.ts';
+import { simplify } from '../ir/simplify.ts';
 import type { Compute } from '../te/definition.ts';
 import { readsOwnIndex } from '../te/infer-tag.ts';
-import { at, factsOf, isView, nameOf, reduces } from './facts.ts';
+import { at, factsOf, isView, nameOf, type Read, reduces } from './facts.ts';
 import { type Frame, withinRows } from './frame.ts';
 
 // Inlining a producer repeats its arithmetic wherever it is read. This counts the repeats, keeps in a row's buffer
@@ -42,79 +44,110 @@ function isWorthKeeping(
   return !isShift;
 }
 
-/** The maps of a group that get a buffer for each row, or why the group is not worth forming. */
-export function weigh(
-  members: readonly Compute[],
-  roots: readonly Compute[],
-  frame: Frame,
-  hasRows: boolean,
-): Set<Compute> | string {
-  const inside = new Set(members);
-  const afterReduction = new Set<Compute>();
+/** The members that read a reduction of the group, directly or not. */
+function downstreamOfReductions(members: readonly Compute[]): Set<Compute> {
+  const [inside, found] = [new Set(members), new Set<Compute>()];
   for (const stage of members) {
-    if (
-      factsOf(stage).reads.some(
-        ({ producer }) => inside.has(producer) && (reduces(producer) || afterReduction.has(producer)),
-      )
-    ) {
-      afterReduction.add(stage);
-    }
+    const follows = ({ producer }: Read): boolean => inside.has(producer) && (reduces(producer) || found.has(producer));
+    if (factsOf(stage).reads.some(follows)) found.add(stage);
   }
+  return found;
+}
 
+const inOwnLoops = (stage: Compute): Use => ({
+  owner: stage,
+  indices: stage.definition.axes.map(simplify),
+  evaluations: factsOf(stage).points,
+  isGuarded: false,
+});
+
+/** Results with rows of one shape are stored by one loop nest, which computes what they share only once. */
+function asResult(root: Compute, { roots, frame, spaces }: Candidate): Use {
+  const spaceOf = (stage: Compute): Factoring => spaces.get(stage) as Factoring;
+  const owner = roots.find(
+    (other) => !reduces(other) && sameShape(spaceOf(other).restShape, spaceOf(root).restShape),
+  ) as Compute;
+  return {
+    ...inOwnLoops(owner),
+    indices: spaceOf(root).pointAt(frame.rowOf.get(owner) as Expr[], spaceOf(owner).rest),
+  };
+}
+
+function addUse(uses: Use[], use: Use): void {
+  const twin = uses.findIndex(
+    ({ owner, indices }) => owner === use.owner && indices.every((index, i) => index === use.indices[i]),
+  );
+  if (twin < 0) uses.push(use);
+  else if (uses[twin].isGuarded) uses[twin] = use;
+}
+
+/** Why `stage` cannot be written out at `uses`, whatever that would cost. */
+function obstacle(stage: Compute, uses: readonly Use[], hasRows: boolean): string | undefined {
+  const { canFault, isTable } = factsOf(stage);
+  const covers = ({ owner, indices, isGuarded }: Use): boolean =>
+    !isGuarded && (owner === stage || factorSpace(factsOf(owner).loops, indices, stage.shape) !== undefined);
+  if (canFault && !uses.some(covers))
+    return `${nameOf(stage)} must check every index, also those that its readers skip`;
+  const isInPlace = ({ owner, indices }: Use): boolean =>
+    !hasRows && !reduces(owner) && readsOwnIndex(indices, owner.definition.axes);
+  return isTable && !uses.every(isInPlace)
+    ? `${nameOf(stage)} shares work between neighbouring elements, which other loops would undo`
+    : undefined;
+}
+
+/** A group that is legal, before it is known to be worth forming. */
+export interface Candidate {
+  /** Producers first. */
+  readonly members: readonly Compute[];
+  /** The members whose results something else needs. */
+  readonly roots: readonly Compute[];
+  readonly frame: Frame;
+  /** The reductions and the roots, and in a plan also the kept maps, each as rows times its elements in a row. */
+  readonly spaces: ReadonlyMap<Compute, Factoring>;
+  /** Whether it has several reductions, or several elements in a row. If not, what follows a reduction is its epilogue. */
+  readonly hasRows: boolean;
+}
+
+/** The maps of a group that get a buffer for each row, or why the group is not worth forming. */
+export function weigh(group: Candidate): Set<Compute> | string {
+  const { members, roots, frame, hasRows } = group;
+  const [inside, late, kept] = [new Set(members), downstreamOfReductions(members), new Set<Compute>()];
   const usesOf = new Map<Compute, Use[]>(members.map((stage) => [stage, []]));
-  const kept = new Set<Compute>();
   let [copies, repeated, operandCost, largest, busiest] = [0, 0, 0, 0, 0];
   let worst = { stage: members[0], waste: 0, times: 1 };
   for (const stage of members.toReversed()) {
-    const { reads, cost, volume, points, canFault, isTable, loops } = factsOf(stage);
-    const own: Use = { owner: stage, indices: stage.definition.axes, evaluations: points, isGuarded: false };
+    const { reads, cost, volume, points } = factsOf(stage);
     let uses = usesOf.get(stage) as Use[];
-    const isRoot = roots.includes(stage);
-    // Without rows all results are one stage, which computes an element once however many of them need it.
-    if (isRoot && (hasRows || uses.length === 0)) uses = [...uses, own];
-    if (reduces(stage)) uses = [own];
-    else if (hasRows && isWorthKeeping(stage, uses, afterReduction.has(stage), inside) && withinRows(frame, stage)) {
+    if (roots.includes(stage) && !reduces(stage)) addUse(uses, asResult(stage, group));
+    if (!reduces(stage) && hasRows && isWorthKeeping(stage, uses, late.has(stage), inside) && withinRows(frame, stage))
       kept.add(stage);
-      uses = [own];
-    } else if (!hasRows && uses.every(({ owner }) => !reduces(owner)) && frame.rowOf.has(stage))
-      uses = uses.slice(0, 1);
-
-    const covers = ({ owner, indices, isGuarded }: Use): boolean =>
-      !isGuarded && (owner === stage || factorSpace(factsOf(owner).loops, indices, stage.shape) !== undefined);
-    if (canFault && !isRoot && !uses.some(covers))
-      return `${nameOf(stage)} must check every index, also those that its readers skip`;
-
-    const isInPlace = ({ owner, indices }: Use): boolean =>
-      !hasRows && !reduces(owner) && readsOwnIndex(indices, owner.definition.axes);
-    if (isTable && !uses.every(isInPlace))
-      return `${nameOf(stage)} shares work between neighbouring elements, which other loops would undo`;
+    if (reduces(stage) || kept.has(stage)) uses = [inOwnLoops(stage)];
+    const refusal = obstacle(stage, uses, hasRows);
+    if (refusal) return refusal;
 
     const isOperand = !reduces(stage) && uses.some(({ owner }) => isContraction(owner));
     if (isOperand) operandCost += cost;
     if (operandCost > OPERAND_COST)
       return `${nameOf(stage)} is too costly to redo for each block of a product or convolution`;
+    copies += uses.length;
+    if (copies > MAX_COPIES) return `${nameOf(stage)} would be written out at too many different indices`;
     const evaluations = isOperand ? volume : uses.reduce((total, use) => total + use.evaluations, 0);
     const waste = cost * Math.max(0, evaluations - points);
     if (waste > 0) largest = Math.max(largest, volume);
     if (waste > worst.waste) worst = { stage, waste, times: Math.round(evaluations / volume) };
     repeated += waste;
-    if (loops.length > 0 && uses.includes(own)) busiest = Math.max(busiest, points);
-    copies += uses.length;
-    if (copies > MAX_COPIES) return `${nameOf(stage)} would be written out at too many different indices`;
+    busiest = Math.max(busiest, ...uses.map(({ owner }) => factsOf(owner).points));
 
-    for (const { producer, indices, isElemwise, isGuarded } of reads) {
-      const theirs = usesOf.get(producer);
+    for (const { producer, indices, isElemwise, isGuarded } of reads.filter((read) => inside.has(read.producer))) {
       const share = isGuarded && !reduces(stage) ? Math.min(1, factsOf(producer).volume / volume) : 1;
-      for (const use of theirs ? uses : []) {
+      for (const use of uses) {
         const where = isElemwise ? use.indices : at(stage, indices, use.indices);
-        if (theirs?.some((other) => other.owner === use.owner && other.indices.every((index, i) => index === where[i])))
-          continue;
-        theirs?.push({
-          owner: use.owner,
+        const inherited = {
           indices: where,
           evaluations: use.evaluations * share,
           isGuarded: use.isGuarded || isGuarded,
-        });
+        };
+        addUse(usesOf.get(producer) as Use[], { owner: use.owner, ...inherited });
       }
     }
   }

@@ -7,23 +7,14 @@ import type { Compute } from '../te/definition.ts';
 import type { KernelLimits } from '../te/kernel.ts';
 import { factorsOf } from '../te/patterns.ts';
 import type { Tensor } from '../te/tensor.ts';
-import { weigh } from './cost.ts';
+import { type Candidate, weigh } from './cost.ts';
 import { factsOf, isAnchor, nameOf, reduces } from './facts.ts';
 import { type Frame, frameOf, withinRows } from './frame.ts';
 
 /** How a set of stages runs as one kernel. */
-export interface GroupPlan {
-  /** Producers first. */
-  readonly members: readonly Compute[];
-  /** The members whose results something else needs. */
-  readonly roots: readonly Compute[];
-  readonly frame: Frame;
-  /** The reductions, the roots and the kept maps, each as rows times its elements in a row. */
-  readonly spaces: ReadonlyMap<Compute, Factoring>;
+export interface GroupPlan extends Candidate {
   /** Maps that are computed once for each row and read back, instead of being inlined. */
   readonly kept: ReadonlySet<Compute>;
-  /** Whether any stage has more than one element in a row. If none has, all that follows a reduction is its epilogue. */
-  readonly hasRows: boolean;
 }
 
 export const MAX_MEMBERS = 256;
@@ -80,19 +71,11 @@ function checkBuffers(
   return count > limits.buffers && members.length > 1 ? `a kernel takes at most ${limits.buffers} buffers` : undefined;
 }
 
-function checkRows({ members, frame, spaces }: GroupPlan, limits: KernelLimits): string | undefined {
+function checkRows({ members, frame, spaces, hasRows }: GroupPlan, limits: KernelLimits): string | undefined {
   const reductions = members.filter(reduces);
-  const isChain =
-    reductions.length > 1 &&
-    reductions.some((stage) =>
-      factsOf(stage).reads.some(
-        ({ producer }) => frame.rowOf.has(producer) && spaces.has(producer) && reduces(producer),
-      ),
-    );
   const rows = estimateVolume(frame.shape);
   const longest = Math.max(...[...spaces.keys()].map((stage) => factsOf(stage).points)) / Math.max(1, rows);
-  const hasRows = [...spaces.values()].some(({ restShape }) => restShape.length > 0);
-  if ((hasRows || isChain) && rows < limits.parallelism.rows && longest > limits.parallelism.work) {
+  if (hasRows && rows < limits.parallelism.rows && longest > limits.parallelism.work) {
     return `${nameOf(reductions[0])} has too few rows to keep the machine busy one row at a time`;
   }
   const bytes = reductions.reduce(
@@ -134,7 +117,7 @@ export function planGroup(
   }
 
   const hasRows = reductions.length > 1 || [...spaces.values()].some(({ restShape }) => restShape.length > 0);
-  const kept = weigh(members, roots, frame, hasRows);
+  const kept = weigh({ members, roots, frame, spaces, hasRows });
   if (typeof kept === 'string') return kept;
   for (const stage of kept) spaces.set(stage, withinRows(frame, stage) as Factoring);
   const plan = { members, roots, frame, spaces, kept, hasRows };

@@ -16,11 +16,12 @@ interface Plain {
 }
 
 function plainOf(stage: Compute): Plain | undefined {
-  const { pattern, reads } = factsOf(stage);
+  const { pattern, reads, canFault } = factsOf(stage);
   const shapeOf = ({ shape }: Compute): string => shape.map(({ id }) => id).join();
   const shape = shapeOf(stage);
   const isPlain =
     pattern === 'map' &&
+    !canFault &&
     !stage.labels.isBoundary &&
     reads.every((read) => read.isElemwise || shapeOf(read.producer) !== shape);
   return isPlain ? { shape, inputs: new Set(stage.inputs), results: stage.outputs.length } : undefined;
