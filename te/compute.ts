@@ -12,6 +12,7 @@ import { Compute, type Definition, exprsIn, mapDefinition } from './definition.t
 import { type PendingReduction, reductionsIn } from './reduce.ts';
 import { currentScope } from './scope.ts';
 import type { OfRank, Tensor } from './tensor.ts';
+import { allowForWrapping } from './wrapping.ts';
 
 export interface ComputeOptions {
   readonly name?: string;
@@ -115,7 +116,9 @@ export function defineStage(given: Definition, options: StageOptions): Compute {
   const owner = `${origin ? 'node' : 'compute'} ${quote(name)}`;
   const placed = placeReductions(given, options);
   checkVariables(placed.definition, owner);
-  const { definition, requirements } = checkReads(placed.definition, owner, options.trust ?? 'none');
+  const { trust = 'none' } = options;
+  const safe = trust === 'none' ? allowForWrapping(placed.definition) : { ...placed, needs: [] };
+  const { definition, requirements } = checkReads(safe.definition, owner, trust);
   const inOwner = ({ condition, message }: Requirement): Requirement => ({
     condition,
     message: [`${owner}: `, ...message],
@@ -124,7 +127,7 @@ export function defineStage(given: Definition, options: StageOptions): Compute {
     name,
     origin,
     declaredTag: options.tag ?? scopeTag,
-    requirements: [...[...(options.requirements ?? []), ...placed.needs].map(inOwner), ...requirements],
+    requirements: [...[...(options.requirements ?? []), ...placed.needs, ...safe.needs].map(inOwner), ...requirements],
   });
   if (!admits(stage.tag, stage.structure)) {
     const advice = `declare ${quote(stage.structure)}, or leave the tag out`;

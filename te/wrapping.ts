@@ -1,0 +1,80 @@
+import { extreme, intervalOf } from '../ir/bounds.ts';
+import { bitcast, constant, withOperands } from '../ir/construct.ts';
+import { integerRange } from '../ir/dtype.ts';
+import type { Expr } from '../ir/expr.ts';
+import { exprOf, type Term } from '../ir/polynomial.ts';
+import type { Requirement } from '../ir/requirement.ts';
+import { expandSizes } from '../ir/shape.ts';
+import { polynomialOf } from '../ir/simplify.ts';
+import { rewriter } from '../ir/traverse.ts';
+import type { Definition } from './definition.ts';
+
+// The simplifier takes `int32` arithmetic on a symbolic extent not to overflow. That is true of most indices, but a hash
+// of an index is meant to wrap. So such arithmetic is either done in `uint32`, which the simplifier leaves alone, or
+// required to fit before the run.
+
+/** A stride or an offset from this size up is taken to be part of a hash. */
+const HASH_CONSTANT = 2 ** 16;
+
+const isUnbounded = (expr: Expr): boolean =>
+  expr.dtype === 'int32' && intervalOf(expr).some((bound) => Math.abs(bound) > 2 ** 31);
+
+/** Sums and products are the same with and without wrapping, until something else looks at them. */
+const isRing = (expr: Expr): boolean =>
+  expr.dtype === 'int32' && 'op' in expr && ['add', 'sub', 'mul', 'neg'].includes(expr.op);
+
+function unsigned(expr: Expr): Expr {
+  const asUnsigned = (leaf: Expr): Expr => (leaf.kind === 'const' ? leaf.cast('uint32') : bitcast(leaf, 'uint32'));
+  return bitcast(rewriter({ before: (node) => (isRing(node) ? undefined : asUnsigned(node)) })(expr), 'int32');
+}
+
+/** An element of a tensor, fit to stand in its reader's arithmetic, which may wrap. */
+export const asElement = (value: Expr): Expr => (isUnbounded(value) ? unsigned(value) : value);
+
+/** What stays visible to the simplifier in an index or a guard: any stride. Elsewhere only an offset does. */
+const isStride = ({ coefficient, factors }: Term): boolean =>
+  Math.abs(coefficient) < HASH_CONSTANT && new Set(factors).size === factors.length;
+const isOffset = (term: Term): boolean =>
+  isStride(term) && (term.factors.length === 0 || (term.factors.length === 1 && Math.abs(term.coefficient) === 1));
+
+/** `definition` in a form that the simplifier cannot get wrong, and what the sizes must satisfy for that. */
+export function allowForWrapping(definition: Definition): { definition: Definition; needs: Requirement[] } {
+  const needs: Requirement[] = [];
+  const [lowest, highest] = integerRange('int32').map((bound) => constant(bound, 'int64'));
+
+  const settle = (expr: Expr, isPlain: (term: Term) => boolean): Expr => {
+    if (!isRing(expr) || expr.touchesMemory || !isUnbounded(expr)) return expr;
+    const terms = polynomialOf(expr);
+    const [least, greatest] = (['least', 'greatest'] as const).map((side) =>
+      extreme(terms, side, ({ kind }) => kind !== 'size'),
+    );
+    if (!least || !greatest || !terms.every(isPlain)) return unsigned(expr);
+    const [from, to] = [least, greatest].map((bound) => expandSizes(exprOf(bound)).cast('int64'));
+    const message = (bound: Expr): Requirement['message'] => [
+      'an index would reach ',
+      bound,
+      ', past the limit of 32 bits',
+    ];
+    if (from.kind !== 'const') needs.push({ condition: from.ge(lowest), message: message(from) });
+    if (to.kind !== 'const') needs.push({ condition: to.le(highest), message: message(to) });
+    return expr;
+  };
+
+  const visitor = (isPlain: (term: Term) => boolean, inIndex?: (expr: Expr) => Expr): ((expr: Expr) => Expr) =>
+    rewriter({
+      before: (expr) => (expr.kind === 'load' ? inIndex?.(expr) : undefined),
+      after: (expr, operands) => {
+        if (expr.kind === 'load' || (isRing(expr) && !expr.touchesMemory)) return withOperands(expr, operands);
+        const settled = operands.map((operand) => settle(operand, isPlain));
+        const isGuard = inIndex && expr.kind === 'select' && expr.lazy;
+        return withOperands(expr, isGuard ? settled.with(0, inIndex(expr.condition)) : settled);
+      },
+    });
+  const inIndex = visitor(isStride);
+  const inValue = visitor(isOffset, inIndex);
+  const value = (expr: Expr): Expr => settle(inValue(expr), isOffset);
+
+  const { values, reduction } = definition;
+  const reduced = reduction && { ...reduction, where: inIndex(reduction.where), sources: reduction.sources.map(value) };
+  return { definition: { ...definition, values: values.map(value), reduction: reduced }, needs };
+}
