@@ -3,7 +3,7 @@ import { quote } from '../ir/errors.ts';
 import { Axis, type Expr, Value } from '../ir/expr.ts';
 import { dimension } from '../ir/shape.ts';
 import type { Scope } from '../ir/stmt.ts';
-import { bind, loadRewriter, postOrder, rewriter, substitution } from '../ir/traverse.ts';
+import { bind, loadRewriter, nodesOf, postOrder, rewriter, substitution } from '../ir/traverse.ts';
 import { axesFor } from '../te/compute.ts';
 import { Compute, type Definition, exprsIn, mapDefinition, type Reduction } from '../te/definition.ts';
 import type { Tensor } from '../te/tensor.ts';
@@ -42,6 +42,8 @@ export function cacheRead(
 ): StageRecord {
   const action = `cache ${quote(tensor.name)}`;
   checkScope(scope, action);
+  if (tensor.op.kind === 'previous')
+    refuse(action, 'it is the scan itself, which is still being computed', 'Cache the inputs of the scan instead');
   const possible = all.filter((record) => readsOf(record).includes(tensor));
   const stranger = readers.find((reader) => !possible.includes(reader));
   if (stranger || readers.length === 0) {
@@ -85,7 +87,9 @@ export function cacheExpression(reader: StageRecord, part: Expr, over: readonly 
       'Use cacheRead on the tensors instead',
     );
   }
-  const own = [...definition.axes, ...(definition.reduction?.axes ?? [])];
+  // What follows a reduction is evaluated outside its loops.
+  const isAfterReduction = nodesOf(definition.values).includes(part);
+  const own = [...definition.axes, ...(isAfterReduction ? [] : (definition.reduction?.axes ?? []))];
   const needed = own.filter((axis) => part.vars.includes(axis));
   if (
     needed.some((axis) => !over.includes(axis)) ||
@@ -94,7 +98,7 @@ export function cacheExpression(reader: StageRecord, part: Expr, over: readonly 
     refuse(
       action,
       `the cache cannot have the axes ${listAxes(over)}`,
-      `List unsplit axes of the stage, once each, including: ${listAxes(needed)}`,
+      `List some of ${listAxes(own)}, once each, including: ${listAxes(needed)}`,
     );
   }
   const axes = freshAxes(over);

@@ -82,7 +82,9 @@ export function reductionNest(
   /** Reduces the loops from `depth` inward into a new accumulator, which `use` then reads. */
   const accumulate = (depth: number, run: (into: Accumulator) => Stmt, use: (from: Accumulator) => Stmt): Stmt => {
     const tile = loops.slice(depth).filter(({ reduces }) => !reduces);
-    const indices = tile.filter(({ mode }) => !isGpuAxis(mode)).map(({ variable }) => variable);
+    // A block's accumulator may be made inside a vectorized loop, and then needs an element for each of its lanes.
+    const lanes = loops.slice(0, depth).filter(({ mode }) => mode === 'vectorized');
+    const indices = [...tile.filter(({ mode }) => !isGpuAxis(mode)), ...lanes].map(({ variable }) => variable);
     const shape = indices.map(({ extent }) => extent);
     const buffers = reducer.identity.map(({ dtype }) => makeBuffer(`${name}.acc`, dtype, shape, 'local'));
     const accumulator = { buffers, tile, indices, values: buffers.map((buffer) => load(buffer, indices)) };

@@ -5,15 +5,7 @@ import { exprOf } from '../../ir/polynomial.ts';
 import { proves, simplify, slackOf } from '../../ir/simplify.ts';
 import { block, type For, guarded, loop, type Stmt } from '../../ir/stmt.ts';
 import { nodesOf, rewriter, uses } from '../../ir/traverse.ts';
-import {
-  childrenOf,
-  exprsOf,
-  mapChildren,
-  mapExprs,
-  mapStatements,
-  specialise,
-  statementsOf,
-} from '../../ir/traverse-stmt.ts';
+import { childrenOf, exprsOf, mapChildren, mapExprs, specialise, statementsOf } from '../../ir/traverse-stmt.ts';
 import { linearIn } from '../access.ts';
 import type { Pass } from '../pass.ts';
 
@@ -33,8 +25,9 @@ function conditionsIn(stmt: Stmt): Set<Expr> {
 }
 
 /** An index that is not negative in an iteration of `outer` where `condition` holds throughout its body. */
-function margin(outer: For, condition: Expr): Expr | undefined {
+function margin(outer: For, condition: Expr, lane?: Axis): Expr | undefined {
   const inner = new Set<Expr>(statementsOf(outer.body).flatMap((stmt) => (stmt.kind === 'for' ? [stmt.variable] : [])));
+  if (lane) inner.add(lane);
   const slack = slackOf(condition);
   const worst = slack && extreme(slack, 'least', (variable) => inner.has(variable));
   return worst && exprOf(worst);
@@ -79,11 +72,16 @@ function slice(stmt: For, begin: Expr, end: Expr, body: Stmt): Stmt[] {
   return [loop(variable, 'serial', specialise(body, new Map([[stmt.variable, variable.add(begin)]])))];
 }
 
-function partition(stmt: Stmt): Stmt {
-  if (stmt.kind !== 'for' || stmt.mode !== 'serial' || rolledIn(stmt.body).length > 0) return stmt;
+/** `lane` is the variable of a vectorized loop outside. Its lanes must all run the same iterations. */
+function partition(stmt: Stmt, lane?: Axis): Stmt {
+  if (stmt.kind !== 'for' || stmt.mode !== 'serial' || rolledIn(stmt.body).length > 0) {
+    return mapChildren(stmt, (child) =>
+      partition(child, stmt.kind === 'for' && stmt.mode === 'vectorized' ? stmt.variable : lane),
+    );
+  }
   let { begin, end } = stmt;
   const certain = [...conditionsIn(stmt.body)].filter((condition) => {
-    const worst = uses(condition, stmt.variable) ? margin(stmt, condition) : undefined;
+    const worst = uses(condition, stmt.variable) ? margin(stmt, condition, lane) : undefined;
     const line = worst && linearIn(worst, stmt.variable);
     const step = line && constantOf(line.stride);
     if (!line || !step) return false;
@@ -102,4 +100,4 @@ function partition(stmt: Stmt): Stmt {
 }
 
 /** Splits each innermost loop into a clean run and the remainders around it. */
-export const partitionLoops: Pass = { name: 'partition', run: (nest) => mapStatements(nest, partition) };
+export const partitionLoops: Pass = { name: 'partition', run: (nest) => partition(nest) };
