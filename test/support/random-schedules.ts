@@ -1,0 +1,69 @@
+import assert from 'node:assert/strict';
+import { createSchedule, lower, replaySchedule, TopiError } from '../../index.ts';
+import { exprsIn } from '../../te/definition.ts';
+import { Dice } from './dice.ts';
+import { INTRINSICS } from './intrinsics.ts';
+import { randomDefinitions } from './random-definitions.ts';
+import { FOREIGN, isBound, isInner, MOVES, Scheduler } from './random-primitives.ts';
+
+/** Tells whether `action` was accepted. Anything but a refusal in a user's terms is an internal error. */
+function attempt(action) {
+  try {
+    action();
+    return true;
+  } catch (error) {
+    if (error instanceof TopiError && error.code === 'schedule') return false;
+    throw error;
+  }
+}
+
+function describe({ record: { op } }) {
+  const { axes, reduction } = op.definition;
+  const loops = (list) => list.map(({ name, extent }) => `${name} < ${extent}`).join(', ');
+  return `${op.name}[${loops(axes)}]${reduction ? ` over ${loops(reduction.axes)}` : ''}: ${exprsIn(op.definition).map(String).join('; ')}`;
+}
+
+/** Random definitions under a random schedule, as a trial for test/support/differential.ts. */
+export function scheduleTrial({ seed, stages, steps }, target, prefix = '') {
+  const { inputs, outputs, runs } = randomDefinitions(seed, stages, prefix);
+  const schedule = createSchedule(outputs);
+  const definitions = schedule.stages.map(describe).join('\n');
+  const gpu = target === 'cuda';
+  let refusedCalls = 0;
+  const bindAll = (test) => {
+    const scheduler = new Scheduler(schedule, new Dice(seed), gpu);
+    for (const stage of schedule.stages.filter(
+      (each) => gpu && each.record.placement === 'root' && !isBound(each) && test(each),
+    )) {
+      attempt(() => scheduler.spread(stage, ['threadIdx.x', 'blockIdx.x']));
+    }
+  };
+  // With the threads bound first, what is then computed inside their loops needs barriers.
+  bindAll((stage) => !isInner(stage) && seed % 2 === 0);
+  for (const stepSeed of steps) {
+    const scheduler = new Scheduler(schedule, new Dice(stepSeed), gpu);
+    const isOpen = ([name, [, suits]]) =>
+      !FOREIGN[target].includes(name) && schedule.stages.some((stage) => suits(stage, scheduler));
+    const moves = Object.fromEntries(Object.entries(MOVES).filter(isOpen));
+    const [, suits, apply] = moves[scheduler.dice.weighted(moves)];
+    const stage = scheduler.stage(suits);
+    if (stage && !attempt(() => apply(scheduler, stage))) refusedCalls++;
+  }
+  bindAll(() => true);
+  const trace = JSON.stringify(schedule);
+  return {
+    graph: { inputs, outputs, schedule },
+    options: { target },
+    runs,
+    features: schedule.toJSON().steps.map(({ op }) => op),
+    refusedCalls,
+    description: `${definitions}\ntrace: ${trace}`,
+    // A refused call is not in the trace, so this also shows that it changed nothing. A third of the trials do.
+    verify: () =>
+      seed % 3 > 0 ||
+      assert.equal(
+        String(lower(replaySchedule(outputs, JSON.parse(trace), Object.values(INTRINSICS)))),
+        String(lower(schedule)),
+      ),
+  };
+}
