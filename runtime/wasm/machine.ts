@@ -42,7 +42,8 @@ export class Machine implements WasmModel {
   #engine: Engine | undefined;
   #installed: Installed | undefined;
   #prepared: PreparedRun | undefined;
-  #hasRun = false;
+  /** The layout of the latest run. */
+  #lastRun: Layout | undefined;
 
   constructor(program: WasmProgram, engine: Engine, threadsReason?: string) {
     this.#program = program;
@@ -169,15 +170,19 @@ export class Machine implements WasmModel {
       this.#call(engine, layout, call);
       if (times) times[call.kernel] += performance.now() - start;
     }
-    this.#hasRun = true;
+    this.#lastRun = layout;
     if (fault[0] !== 0) throw new TopiError('bounds', this.#program.faults[fault[0] - 1]);
   }
 
-  #call(engine: Engine, { scratchAddress, scratchStride }: Layout, call: PlacedCall): void {
+  #call(engine: Engine, layout: Layout, call: PlacedCall): void {
+    const { scratchAddress, scratchStride } = layout;
     const { pool } = engine;
     const { argsAddress, tasks } = call;
     if (pool && tasks > 1) {
-      if (pool.leader.lead(call.function, argsAddress, tasks, scratchAddress, scratchStride)) return;
+      if (
+        pool.leader.lead(call.function, argsAddress, tasks, scratchAddress | 0, scratchStride, layout !== this.#lastRun)
+      )
+        return;
       engine.pool = undefined;
       this.threadsReason = 'a thread failed in an earlier run';
       void pool.stop();
@@ -185,7 +190,7 @@ export class Machine implements WasmModel {
       throw new TopiError('environment', message, { cause: pool.leader.thrown });
     }
     const kernel = engine.kernels[call.function];
-    const step = this.#hasRun ? tasks : Math.ceil(tasks / FIRST_RUN_PIECES);
+    const step = this.#lastRun ? tasks : Math.ceil(tasks / FIRST_RUN_PIECES);
     for (let begin = 0; begin < tasks; begin += step) {
       kernel(argsAddress, scratchAddress | 0, begin, Math.min(begin + step, tasks));
     }

@@ -7,8 +7,11 @@ import { importsFor, type Kernel } from './imports.ts';
 // Workers get these functions as text, so they use nothing from outside themselves.
 
 export interface Teammate {
-  /** For the first thread: has the team run a call. False if a thread failed or stopped answering. */
-  lead(kernel: number, args: number, tasks: number, scratch: number, scratchStride: number): boolean;
+  /**
+   * For the first thread: has the team run a call. False if a thread failed or stopped answering. A call whose sizes
+   * are new is timed, to learn how long a wait is too long.
+   */
+  lead(kernel: number, args: number, tasks: number, scratch: number, scratchStride: number, isNew: boolean): boolean;
   /** For the others: takes part in every call until `dismiss`. */
   follow(): void;
   dismiss(): void;
@@ -23,9 +26,11 @@ export function teammate(control: Int32Array, kernels: readonly Kernel[], self: 
   const [EPOCH, KERNEL, ARGS, TASKS, UNITS, SCRATCH, STRIDE, DISMISSED, SLEEPERS] = [0, 1, 2, 3, 4, 5, 6, 7, 8];
   const [PENDING, FAILED, LEADER_SLEEPS] = [32, 33, 34];
   const [RANGES, LINE, UNITS_PER_THREAD] = [64, 32, 16];
-  const [SPIN_MS, NAP_MS, PATIENCE_MS] = [2, 100, 10_000];
+  const [NAP_MS, PATIENCE_MS] = [100, 10_000];
   const { add, compareExchange, load, notify, store, sub, wait } = Atomics;
-  const pause = (Atomics as { pause?: () => void }).pause ?? (() => {});
+  const { pause } = Atomics as { pause?: () => void };
+  // A millisecond or two. Reading the clock allocates, so a run that goes well never does.
+  const spinTurns = pause ? 40_000 : 150_000;
   const { floor, max, min } = Math;
   const now = Date.now;
   // A page's own thread may not block.
@@ -35,6 +40,8 @@ export function teammate(control: Int32Array, kernels: readonly Kernel[], self: 
   } catch {
     mayBlock = false;
   }
+
+  let longestMs = 0;
 
   function runUnits(first: number, count: number): void {
     const perUnit = control[TASKS] / control[UNITS];
@@ -67,30 +74,31 @@ export function teammate(control: Int32Array, kernels: readonly Kernel[], self: 
     }
   }
 
-  /** Whether the word at `at` stopped being `value` within about `ms`. */
-  function spin(at: number, value: number, ms: number): boolean {
-    for (let turn = 1, start = 0; load(control, at) === value; turn++) {
-      pause();
-      if (turn % 1024 !== 0) continue;
-      start ||= now();
-      if (now() - start >= ms) return false;
+  /** Whether the word at `at` soon stopped being `value`. */
+  function spin(at: number, value: number): boolean {
+    for (let turn = 0; turn < spinTurns; turn++) {
+      if (load(control, at) !== value) return true;
+      pause?.();
     }
-    return true;
+    return false;
+  }
+
+  function nap(pending: number): void {
+    store(control, LEADER_SLEEPS, 1);
+    if (mayBlock) wait(control, PENDING, pending, NAP_MS);
+    else for (const start = now(); Math.abs(now() - start) < NAP_MS && !spin(PENDING, pending); );
+    store(control, LEADER_SLEEPS, 0);
   }
 
   // Only a worker that was killed leaves a claim unfinished. Counting naps, not reading the clock, keeps a machine
   // that was suspended from looking like one.
-  function awaitOthers(patienceMs: number): boolean {
+  function awaitOthers(): boolean {
     let waited = 0;
     for (let left = load(control, PENDING); left !== 0; left = load(control, PENDING)) {
-      if (spin(PENDING, left, mayBlock ? SPIN_MS : NAP_MS)) continue;
-      if (mayBlock) {
-        store(control, LEADER_SLEEPS, 1);
-        wait(control, PENDING, left, NAP_MS);
-        store(control, LEADER_SLEEPS, 0);
-      }
+      if (spin(PENDING, left)) continue;
+      if (waited > PATIENCE_MS + 100 * longestMs) return false;
+      nap(left);
       waited += NAP_MS;
-      if (waited > patienceMs) return false;
     }
     return true;
   }
@@ -102,7 +110,7 @@ export function teammate(control: Int32Array, kernels: readonly Kernel[], self: 
 
   const mate: Teammate = {
     thrown: undefined,
-    lead(kernel, args, tasks, scratch, scratchStride) {
+    lead(kernel, args, tasks, scratch, scratchStride, isNew) {
       const units = min(tasks, threads * UNITS_PER_THREAD);
       control[KERNEL] = kernel;
       control[ARGS] = args;
@@ -117,14 +125,15 @@ export function teammate(control: Int32Array, kernels: readonly Kernel[], self: 
         back = front;
       }
       announce();
-      const start = now();
+      const start = isNew ? now() : 0;
       work();
-      return awaitOthers(PATIENCE_MS + 100 * max(0, now() - start)) && load(control, FAILED) === 0;
+      if (isNew) longestMs = max(longestMs, now() - start);
+      return awaitOthers() && load(control, FAILED) === 0;
     },
     follow() {
       for (let seen = load(control, EPOCH); !load(control, DISMISSED); seen = load(control, EPOCH)) {
         work();
-        if (spin(EPOCH, seen, SPIN_MS)) continue;
+        if (spin(EPOCH, seen)) continue;
         add(control, SLEEPERS, 1);
         wait(control, EPOCH, seen);
         sub(control, SLEEPERS, 1);

@@ -16,7 +16,13 @@ const topi = (command, ...args) => succeed(join(installed, `bin/topi-${command}.
 
 // The tarball is unpacked beside links to its declared dependencies alone, which needs no registry.
 beforeAll(() => {
-  succeed('npm', ['pack', '--ignore-scripts', '--pack-destination', home], ROOT);
+  // From a copy without scripts: npm 10 runs `prepare` whatever it is told, which would rewrite dist under other tests.
+  const { scripts: _, ...manifest } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+  const copy = temporaryFolder();
+  writeFileSync(join(copy, 'package.json'), JSON.stringify(manifest));
+  for (const path of manifest.files)
+    if (path[0] !== '!') cpSync(join(ROOT, path), join(copy, path), { recursive: true });
+  succeed('npm', ['pack', '--pack-destination', home], copy);
   mkdirSync(installed, { recursive: true });
   succeed('tar', [
     '-xzf',
@@ -25,7 +31,7 @@ beforeAll(() => {
     installed,
     '--strip-components=1',
   ]);
-  for (const name of Object.keys(JSON.parse(readFileSync(join(installed, 'package.json'), 'utf8')).dependencies)) {
+  for (const name of Object.keys(manifest.dependencies)) {
     mkdirSync(join(home, 'node_modules', name, '..'), { recursive: true });
     symlinkSync(join(ROOT, 'node_modules', name), join(home, 'node_modules', name));
   }
