@@ -1,7 +1,8 @@
 import { isFloat } from './dtype.ts';
 import type { BinaryOp, Const, Expr, Source, Var } from './expr.ts';
 
-const INFIX: Partial<Record<BinaryOp, readonly [symbol: string, precedence: number]>> = {
+/** The operations that are written between their operands. */
+export const INFIX: Partial<Record<BinaryOp, readonly [symbol: string, precedence: number]>> = {
   or: ['||', 1],
   and: ['&&', 2],
   lt: ['<', 3],

@@ -66,6 +66,13 @@ describeWith('nvcc', 'nvcc', () => {
     expect(ptx).not.toMatch(/\.local/);
   });
 
+  test.each([
+    ['matmul', 'float16', /wmma\.load/g, 2 * (4 + 2)], // two steps of a warp's 4 × 2 tiles
+    ['conv-depthwise', 'float32', /ld\.global/g, 6 * 3 + 9 + 1], // four rows' windows, the weights and the bias
+  ])('%s in %s loads each operand once', async (name, dtype, load, count) => {
+    expect((await compiled(benchGraph(name, dtype), 'sm_90')).match(load)).toHaveLength(count);
+  });
+
   test('compiles every operation on every type', () =>
     compiled(everyOperation(DTYPES)[0], 'sm_80', { maySpill: true }));
 

@@ -2,7 +2,7 @@ import { allOf, conjuncts, load } from '../../../ir/construct.ts';
 import { bytesOf } from '../../../ir/dtype.ts';
 import { quote, TopiError } from '../../../ir/errors.ts';
 import type { Axis, Expr, Load } from '../../../ir/expr.ts';
-import type { Intrinsic } from '../../../ir/intrinsic.ts';
+import type { CudaImplementation, Intrinsic } from '../../../ir/intrinsic.ts';
 import { flatIndex } from '../../../ir/shape.ts';
 import { polynomialOf, simplify } from '../../../ir/simplify.ts';
 import { type Buffer, type For, type Stmt, threadIndex } from '../../../ir/stmt.ts';
@@ -27,16 +27,23 @@ function refuse(buffer: Buffer, cause: string): never {
   throw new TopiError('schedule', `cannot use tensor cores with ${quote(buffer.name)}: ${cause}`);
 }
 
+const movesWith = ({ corner }: Tile, { variable }: For): boolean => corner.some((index) => usesAny(index, [variable]));
+
+/** What the statements' writer lends. */
+export interface Writer {
+  readonly names: Names;
+  readonly evaluate: (exprs: readonly Expr[]) => Evaluation;
+  readonly writeLoop: (loop: For, body: () => string[]) => string[];
+}
+
 /** Writes the loops of one kernel that an intrinsic replaces. */
 export class IntrinsicWriter {
   /** The buffers whose last two axes are a fragment. */
   readonly fragments = new Set<Buffer>();
-  private readonly names: Names;
-  private readonly evaluate: (exprs: readonly Expr[]) => Evaluation;
+  private readonly writer: Writer;
 
-  constructor(nest: Stmt, launch: Launch, names: Names, evaluate: (exprs: readonly Expr[]) => Evaluation) {
-    this.names = names;
-    this.evaluate = evaluate;
+  constructor(nest: Stmt, launch: Launch, writer: Writer) {
+    this.writer = writer;
     const statements = statementsOf(nest);
     const lanes = statements.flatMap((stmt) =>
       stmt.kind === 'for' && stmt.mode === 'threadIdx.x' ? [stmt.variable] : [],
@@ -68,7 +75,18 @@ export class IntrinsicWriter {
 
   /** The code in place of `loop`, if it is one to replace. */
   replace(loop: For): string[] | undefined {
-    if (loop.intrinsic) return this.call(loop, loop.intrinsic);
+    if (typeof loop.intrinsic?.cuda === 'function') return this.call(loop, loop.intrinsic, loop.intrinsic.cuda);
+    const around: For[] = [];
+    let core: Stmt = loop;
+    for (; core.kind === 'for' && core.mode === 'unrolled' && core.end.kind === 'const'; core = core.body)
+      around.push(core);
+    if (core.kind === 'for' && core.intrinsic?.cuda === 'tensor cores') {
+      const tiles = tilesOf(core, core.intrinsic);
+      // A loop that moves both operands has nothing to reuse.
+      return core !== loop && tiles.slice(1).every((tile) => movesWith(tile, loop))
+        ? undefined
+        : this.multiply(around, tiles);
+    }
     if (this.fragments.size === 0 || loop.body.kind !== 'for') return undefined;
     const guards: Expr[] = [];
     let inner = loop.body.body;
@@ -86,35 +104,46 @@ export class IntrinsicWriter {
       if (this.fragments.has(buffer)) return load(buffer, corner.slice(0, -2));
       return load(buffer, buffer.scope === 'global' ? [simplify(flatIndex(corner, buffer.shape))] : corner);
     });
-    const { lines, results } = this.evaluate(places);
+    const { lines, results } = this.writer.evaluate(places);
     return [...lines, ...use(results.map(({ text }, i) => (this.fragments.has(tiles[i].buffer) ? text : `&${text}`)))];
   }
 
-  private call(loop: For, { name, cuda }: Intrinsic): string[] {
-    const tiles = tilesOf(loop, loop.intrinsic as Intrinsic);
-    if (cuda !== 'tensor cores') {
-      return this.locate(tiles, (texts) => {
-        const [output, ...inputs] = tiles.map(({ strides }, i) => ({ pointer: `(${texts[i]})`, strides }));
-        return [
-          `// ${commentText(name)}`,
-          ...braces(
-            '',
-            cuda(output, ...inputs)
-              .trim()
-              .split('\n'),
-          ),
-        ];
-      });
-    }
-    return this.locate(tiles, ([sums, ...pointers]) => {
-      const operands = ['a', 'b'].map((operand) => this.names.fresh(`${operand}_tile`));
-      const loads = tiles.slice(1).flatMap((tile, i) => {
-        const { order, stride } = layoutOf(tile);
-        const type = `wmma::fragment<wmma::matrix_${'ab'[i]}, ${SHAPE}, ${typeName(tile.buffer.dtype)}, wmma::${order}>`;
-        return [`${type} ${operands[i]};`, `wmma::load_matrix_sync(${operands[i]}, ${pointers[i]}, ${stride});`];
-      });
-      return [...loads, `wmma::mma_sync(${sums}, ${operands.join(', ')}, ${sums});`];
+  private call(loop: For, intrinsic: Intrinsic, implementation: CudaImplementation): string[] {
+    const tiles = tilesOf(loop, intrinsic);
+    return this.locate(tiles, (texts) => {
+      const [output, ...inputs] = tiles.map(({ strides }, i) => ({ pointer: `(${texts[i]})`, strides }));
+      return [
+        `// ${commentText(intrinsic.name)}`,
+        ...braces(
+          '',
+          implementation(output, ...inputs)
+            .trim()
+            .split('\n'),
+        ),
+      ];
     });
+  }
+
+  /** The unrolled loops `around` a product. nvcc does not merge loads of one fragment, so each is loaded ahead, once. */
+  private multiply(around: readonly For[], [sums, ...operands]: readonly Tile[]): string[] {
+    const { names, writeLoop } = this.writer;
+    const within = (loops: readonly For[], body: () => string[]): string[] =>
+      loops.length === 0 ? body() : writeLoop(loops[0], () => within(loops.slice(1), body));
+    const loaded = operands.map((tile, i) => {
+      const { order, stride } = layoutOf(tile);
+      const own = around.filter((loop) => movesWith(tile, loop));
+      const name = names.fresh(`${'ab'[i]}_fragment`);
+      const element = (): string => name + own.map(({ variable }) => `[${names.of(variable)}]`).join('');
+      const type = `wmma::fragment<wmma::matrix_${'ab'[i]}, ${SHAPE}, ${typeName(tile.buffer.dtype)}, wmma::${order}>`;
+      const fill = (): string[] =>
+        this.locate([tile], ([pointer]) => [`wmma::load_matrix_sync(${element()}, ${pointer}, ${stride});`]);
+      return { element, lines: [`${type} ${name}${own.map(({ end }) => `[${end}]`).join('')};`, ...within(own, fill)] };
+    });
+    const step = (): string[] =>
+      this.locate([sums], ([into]) => [
+        `wmma::mma_sync(${into}, ${loaded.map(({ element }) => element()).join(', ')}, ${into});`,
+      ]);
+    return [...loaded.flatMap(({ lines }) => lines), ...within(around, step)];
   }
 
   private move(target: Load, value: Expr, axes: readonly Axis[], guards: readonly Expr[]): string[] {
@@ -128,12 +157,12 @@ export class IntrinsicWriter {
     if (this.fragments.has(buffer)) {
       if (value.kind === 'const') {
         return this.locate([tile(target)], ([sums]) => [
-          `wmma::fill_fragment(${sums}, ${this.evaluate([value]).results[0].text});`,
+          `wmma::fill_fragment(${sums}, ${this.writer.evaluate([value]).results[0].text});`,
         ]);
       }
       const part = value.kind === 'binary' && value.op === 'add' && value.a === target ? value.b : undefined;
       return this.locate([tile(target), tile(part)], ([sums, more]) => {
-        const i = this.names.fresh('element');
+        const i = this.writer.names.fresh('element');
         return [
           '#pragma unroll',
           `for (int ${i} = 0; ${i} < ${sums}.num_elements; ${i}++) ${sums}.x[${i}] += ${more}.x[${i}];`,
@@ -147,7 +176,7 @@ export class IntrinsicWriter {
     const partial = tests.find((guard) => usesAny(guard, axes));
     if (partial)
       refuse(buffer, `only the part of a tile where ${partial} would be stored; make its extents multiples of 16`);
-    const test = this.evaluate([allOf(tests)]);
+    const test = this.writer.evaluate([allOf(tests)]);
     const lines = this.locate([to, from], ([pointer, sums]) => [
       `wmma::store_matrix_sync(${pointer}, ${sums}, ${stride}, wmma::mem_${order});`,
     ]);

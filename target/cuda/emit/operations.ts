@@ -2,7 +2,7 @@ import { intervalOf, isNonNegative, mayOverflow, polynomialInterval } from '../.
 import { isComparison, isConstant } from '../../../ir/construct.ts';
 import { bytesOf, type DType, integerRange, isFloat, isHalf, isUnsigned, type Scalar } from '../../../ir/dtype.ts';
 import { type Binary, type BinaryOp, type Cast, type Expr, FLOAT_FUNCTIONS, type Unary } from '../../../ir/expr.ts';
-import { shortestFloat32 } from '../../../ir/print-expr.ts';
+import { INFIX, shortestFloat32 } from '../../../ir/print-expr.ts';
 import { polynomialOf } from '../../../ir/simplify.ts';
 import type { Helper } from './helpers.ts';
 
@@ -12,22 +12,7 @@ export interface Code {
   readonly precedence: number;
 }
 
-const INFIX: Partial<Record<BinaryOp, readonly [symbol: string, precedence: number]>> = {
-  or: ['||', 1],
-  and: ['&&', 2],
-  lt: ['<', 3],
-  le: ['<=', 3],
-  eq: ['==', 3],
-  ne: ['!=', 3],
-  add: ['+', 4],
-  sub: ['-', 4],
-  mul: ['*', 5],
-  div: ['/', 5],
-  floorDiv: ['/', 5],
-  truncDiv: ['/', 5],
-  floorMod: ['%', 5],
-  truncMod: ['%', 5],
-};
+const C_INFIX: typeof INFIX = { ...INFIX, floorDiv: INFIX.div, truncDiv: INFIX.div, truncMod: INFIX.floorMod };
 const PREFIX = 6;
 const ATOM = 7;
 
@@ -39,7 +24,7 @@ export const prefix = (symbol: string, a: Code): Code => ({ text: symbol + withi
 
 /** C's own operator for `op`. */
 export function infix(op: BinaryOp, a: Code, b: Code): Code {
-  const [symbol, precedence] = INFIX[op] as readonly [string, number];
+  const [symbol, precedence] = C_INFIX[op] as readonly [string, number];
   // Compilers warn of && inside ||, and of a comparison of comparisons, unless they are bracketed.
   const bracketed = (code: Code): boolean => (op === 'or' && code.precedence === 2) || isComparison(op);
   const left = within(a, bracketed(a) ? Math.max(3, precedence + 1) : precedence);

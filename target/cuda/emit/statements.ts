@@ -34,7 +34,11 @@ export class StatementWriter implements Surroundings {
   constructor(nest: Stmt, names: Names, faultCode: (fault: Fault) => number) {
     this.names = names;
     this.launch = launchOf(nest);
-    this.intrinsics = new IntrinsicWriter(nest, this.launch, names, (exprs) => this.evaluate(exprs));
+    this.intrinsics = new IntrinsicWriter(nest, this.launch, {
+      names,
+      evaluate: (exprs) => this.evaluate(exprs),
+      writeLoop: (loop, body) => this.loop(loop, body),
+    });
     this.faultCode = faultCode;
   }
 
@@ -61,7 +65,7 @@ export class StatementWriter implements Surroundings {
       case 'for':
         return isGpuAxis(stmt.mode)
           ? this.boundLoop(stmt, stmt.mode)
-          : (this.intrinsics.replace(stmt) ?? this.loop(stmt));
+          : (this.intrinsics.replace(stmt) ?? this.loop(stmt, () => this.write(stmt.body)));
       case 'store':
         return this.store(stmt);
       case 'if':
@@ -99,14 +103,14 @@ export class StatementWriter implements Surroundings {
     return [...lines, ...(isShort ? [`${head} ${chosen[0]}`] : braces(head, chosen))];
   }
 
-  private loop({ variable, begin, end, mode, body }: For): string[] {
+  private loop({ variable, begin, end, mode }: For, body: () => string[]): string[] {
     const { lines, results } = this.evaluate([begin, end]);
     const limit = results[1].precedence > 3 ? results[1].text : `(${results[1].text})`;
     const unrolls = (mode === 'unrolled' || mode === 'vectorized') && begin.kind === 'const' && end.kind === 'const';
     return this.names.scope(() => {
       const name = this.names.declare(variable, loopName(variable.name));
       const head = `for (int ${name} = ${results[0].text}; ${name} < ${limit}; ${name}++)`;
-      return [...lines, ...(unrolls ? ['#pragma unroll'] : []), ...braces(head, this.write(body))];
+      return [...lines, ...(unrolls ? ['#pragma unroll'] : []), ...braces(head, body())];
     });
   }
 

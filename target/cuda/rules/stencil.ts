@@ -1,11 +1,32 @@
+import type { Axis, Expr } from '../../../ir/expr.ts';
 import { estimate } from '../../../ir/shape.ts';
+import { loadsOf, uses, usesAny } from '../../../ir/traverse.ts';
+import { strideOf } from '../../../schedule/access.ts';
 import { type Rule, scheduleFor } from '../../../schedule/rule.ts';
+import { exprsIn } from '../../../te/definition.ts';
+import type { Kernel } from '../../../te/kernel.ts';
 import { patternOf, slidingAxes } from '../../../te/patterns.ts';
+import type { Tensor } from '../../../te/tensor.ts';
 import { isFixed, pointsIn, spread, stageOf, THREAD_COUNTS, threadsFor } from './spread.ts';
 
 const MAX_UNROLLED_WINDOW = 49;
 /** With a larger window and fewer outputs than this, threads had better share each window. */
 const MANY_OUTPUTS = 1 << 14;
+
+/** The inputs of which a few rows' windows along `down` cover a small, dense box. */
+function imagesOf({ inputs, stages: [{ definition }] }: Kernel, down: Axis): Tensor[] {
+  const loads = loadsOf(exprsIn(definition));
+  const window = definition.reduction?.axes ?? [];
+  const isDense = (index: Expr): boolean =>
+    !index.touchesMemory &&
+    window.every((axis) => [0, 1].includes(strideOf(index, axis) ?? -1)) &&
+    [0, 1, 2].includes(strideOf(index, down) ?? -1);
+  return inputs.filter((input) => {
+    const [read, ...others] = loads.filter(({ source }) => source === input);
+    const slides = read?.indices.some((index) => uses(index, down) && usesAny(index, window));
+    return slides && others.length === 0 && read.indices.every(isDense);
+  });
+}
 
 /**
  * A sliding window, as in pooling or a depthwise convolution. Neighbouring threads take neighbouring columns, and each
@@ -29,9 +50,14 @@ export const stencilRule: Rule = {
     const height = down ? knob('rows', !isRoomy ? 1 : pointsIn(reduceAxes) <= 9 ? 4 : 2, [1, 2, 4, 8]) : 1;
     const row = down && height > 1 ? stage.split(down, { factor: height })[1] : undefined;
     const outer = stage.loops.filter((axis) => axis !== row && !reduceAxes.includes(axis));
-    spread(stage, outer, knob('threads', threadsFor(outer), THREAD_COUNTS));
-    if (row) stage.reorder(...reduceAxes, row).unroll(row);
+    const [, thread] = spread(stage, outer, knob('threads', threadsFor(outer), THREAD_COUNTS));
     if (isSmall) for (const axis of reduceAxes) stage.unroll(axis);
+    if (!down || !row) return schedule;
+    stage.reorder(...reduceAxes, row).unroll(row);
+    for (const image of imagesOf(kernel, down)) {
+      const window = schedule.stage(schedule.cacheRead(image, 'local', [stage])).computeAt(stage, thread);
+      for (const axis of window.axes) window.unroll(axis);
+    }
     return schedule;
   },
 };
