@@ -24,7 +24,7 @@ export type Artifact<Target extends TargetName = TargetName> = Artifacts[Target]
 export interface BuildOptions<Target extends TargetName = TargetName> {
   /** `wasm` unless given. */
   readonly target?: Target;
-  /** `false` makes every stage a kernel of its own. */
+  /** `false` makes every operator a kernel of its own. */
   readonly fuse?: boolean;
   /** wasm: tiles for V8's 256-bit mode. The build is still correct without that mode, but slower. */
   readonly wide?: boolean;

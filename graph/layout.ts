@@ -2,10 +2,10 @@ import { isConstant, load } from '../ir/construct.ts';
 import type { Axis, Expr } from '../ir/expr.ts';
 import { estimate } from '../ir/shape.ts';
 import { simplify } from '../ir/simplify.ts';
-import { loadsOf, uses, usesAny } from '../ir/traverse.ts';
+import { loadsOf, uses } from '../ir/traverse.ts';
 import { Compute, exprsIn, isMap, stagesOf } from '../te/definition.ts';
 import { valueAt } from '../te/inline.ts';
-import { factorsOf, patternOf, slidingAxes } from '../te/patterns.ts';
+import { factorsOf, isWindowed, patternOf, slidingAxes } from '../te/patterns.ts';
 import type { Tensor } from '../te/tensor.ts';
 import { isKnownAhead } from './fold-constants.ts';
 import type { Graph } from './graph.ts';
@@ -25,7 +25,7 @@ function convolutionParts(stage: Compute): { channel: number; images: Expr[] } |
   // A window of one tap does not slide. Its weights are then the constant factor.
   const isWeights = (factor: Expr): boolean =>
     sliding.length > 0
-      ? !usesAny(factor, sliding)
+      ? !isWindowed(definition, factor)
       : loadsOf([factor]).every(({ source }) => isKnownAhead(source as Tensor));
   const weights = sliding.length > 0 || definition.axes.length > 3 ? factors.find(isWeights) : undefined;
   if (!weights) return undefined;

@@ -1,3 +1,4 @@
+import type { Stmt } from '../ir/stmt.ts';
 import type { KernelLimits } from '../te/kernel.ts';
 import type { Pass } from './pass.ts';
 import type { Rule } from './rule.ts';
@@ -8,6 +9,8 @@ export interface Target {
   readonly rules: readonly Rule[];
   /** Applied in order to every lowered nest, from a rule or from a hand schedule. A pass may refuse a nest. */
   readonly passes: readonly Pass[];
+  /** For a finished nest of a hand schedule: warnings about what it asks for and does not get. */
+  readonly shortfalls?: (nest: Stmt) => readonly string[];
   readonly gpu: boolean;
   /** Whether convolutions want their channels innermost. */
   readonly channelsLast: boolean;

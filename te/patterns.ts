@@ -22,6 +22,13 @@ export function slidingAxes({ axes, reduction }: Definition): Axis[] {
   return axes.filter((axis) => indices.some((index) => uses(index, axis)));
 }
 
+/** Whether `factor` is read through a window, as the image of a convolution is and its weights are not. */
+export function isWindowed({ axes, reduction }: Definition, factor: Expr): boolean {
+  return loadsOf([factor]).some(({ indices }) =>
+    indices.some((index) => usesAny(index, axes) && usesAny(index, reduction?.axes ?? [])),
+  );
+}
+
 /** Whether `expr` has one value for several neighbouring points of `axis`, as a convolution's input has for a group. */
 function isReusedAlong(expr: Expr, axis: Axis): boolean {
   const dependent = (node: Expr): boolean =>

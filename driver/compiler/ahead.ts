@@ -1,5 +1,5 @@
 import { interfaceOf } from '../../graph/interface.ts';
-import type { DType, TensorValue } from '../../ir/dtype.ts';
+import { bytesOf, type DType, type TensorValue } from '../../ir/dtype.ts';
 import { estimateVolume, staticShape } from '../../ir/shape.ts';
 import { exprsOf, writesOf } from '../../ir/traverse-stmt.ts';
 import { emitWasm } from '../../target/wasm/emit.ts';
@@ -56,7 +56,8 @@ export async function evaluateConstants(tensors: readonly Tensor[]): Promise<rea
   return tensors.map((tensor) => values.get(tensor) as TensorValue);
 }
 
-const isQuantised = ({ dtype }: { readonly dtype: DType }): boolean => dtype === 'int8' || dtype === 'uint8';
+const narrowest = (held: Iterable<{ readonly dtype: DType }>): number =>
+  Math.min(...[...held].map(({ dtype }) => bytesOf(dtype)));
 
 /** Runs now the steps that only rearrange constants for their own kernel, and gives the others. */
 export async function packAhead(steps: readonly Step[]): Promise<Step[]> {
@@ -69,8 +70,8 @@ export async function packAhead(steps: readonly Step[]): Promise<Step[]> {
         : tensor.op.kind === 'constant' || known.has(tensor);
     const hasSizes = (): boolean => exprsOf(routine.body).some(({ vars }) => vars.some(({ kind }) => kind === 'size'));
     if (written.size === args.length || !args.every(isReady) || hasSizes()) return false;
-    // Quantised weights are stored as they are, and widened by each run.
-    if (args.some(isQuantised) && ![...written].every(isQuantised)) return false;
+    // Quantised and 16-bit weights are stored as they are, and widened by each run.
+    if (narrowest(args) < narrowest(written)) return false;
     for (const tensor of args) if (tensor.op.kind !== 'constant') known.add(tensor);
     return true;
   };

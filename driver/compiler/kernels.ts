@@ -7,6 +7,7 @@ import type { FusionGroup } from '../../fuse/report.ts';
 import type { Graph } from '../../graph/graph.ts';
 import { quote, TopiError } from '../../ir/errors.ts';
 import { uniqueNames } from '../../ir/names.ts';
+import { warn } from '../../ir/warnings.ts';
 import { applyRules, type KnobSetting } from '../../schedule/rule.ts';
 import type { Schedule } from '../../schedule/schedule.ts';
 import type { Target } from '../../schedule/target.ts';
@@ -96,6 +97,7 @@ export function scheduledKernel(graph: Graph, schedule: Schedule, target: Target
   const extra = schedule.outputs.find((tensor) => !needed.some((stage) => stage === tensor.op));
   if (extra) throw new TopiError('schedule', `the schedule computes ${extra}, which no output of the build needs`);
   const lowered = lowerKernel('scheduled', schedule, new Map(), target, onPass);
+  for (const message of new Set(lowered.routines.flatMap(({ body }) => target.shortfalls?.(body) ?? []))) warn(message);
   return {
     steps: stepsOf(lowered, 0, (tensor) => tensor),
     groups: [describeKernel('scheduled', 'hand', needed, outputs)],

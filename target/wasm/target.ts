@@ -14,6 +14,7 @@ import { pointwiseRule } from './rules/pointwise.ts';
 import { reductionRule, stencilRule } from './rules/reduction.ts';
 import { rowRule } from './rules/rows.ts';
 import { sequentialRule } from './rules/sequential.ts';
+import { shortfalls } from './shortfalls.ts';
 import { stageEpilogues } from './stage-epilogues.ts';
 import { widenHalves } from './widen-halves.ts';
 
@@ -51,6 +52,7 @@ export function wasmTarget(wide: boolean): Target {
       rule(machine),
     ),
     passes: passesFor(wide),
+    shortfalls,
     gpu: false,
     channelsLast: true,
     winograd: true,

@@ -1,19 +1,10 @@
-import { allOf, int } from '../../../ir/construct.ts';
+import { int } from '../../../ir/construct.ts';
 import { bytesOf } from '../../../ir/dtype.ts';
 import { Axis, type Expr, type Size, Value, type Var } from '../../../ir/expr.ts';
 import type { Routine } from '../../../ir/program.ts';
 import { unflatten, volume } from '../../../ir/shape.ts';
 import { proves, simplify } from '../../../ir/simplify.ts';
-import {
-  type Allocate,
-  type Buffer,
-  type For,
-  guarded,
-  type If,
-  type Stmt,
-  type Store,
-  type Write,
-} from '../../../ir/stmt.ts';
+import type { Allocate, Buffer, For, If, Stmt, Store, Write } from '../../../ir/stmt.ts';
 import { loadsOf, nodesOf } from '../../../ir/traverse.ts';
 import { exprsOf, readsOf, statementsOf, writesOf } from '../../../ir/traverse-stmt.ts';
 import type { WasmFunction } from '../abi.ts';
@@ -23,25 +14,12 @@ import { Memory } from './memory.ts';
 import { Registers } from './registers.ts';
 import { scalarConstant } from './scalar.ts';
 import { type LoopInfo, Scopes } from './scopes.ts';
+import { tasksOf } from './tasks.ts';
 import { Values } from './values.ts';
 import type { Quad } from './vector.ts';
 
 export const PARAMETERS = ['args', 'scratch', 'begin', 'end'] as const;
 const SCRATCH_ALIGNMENT = 64;
-
-/** The outermost parallel loops of a nest, and what one point of them does. */
-function tasksOf(nest: Stmt): { axes: Axis[]; body: Stmt } {
-  const axes: Axis[] = [];
-  const conditions: Expr[] = [];
-  let body = nest;
-  for (;;) {
-    const inner = body.kind === 'if' && body.body.kind === 'for' ? body.body : body;
-    if (inner.kind !== 'for' || inner.mode !== 'parallel') return { axes, body: guarded(allOf(conditions), body) };
-    if (body.kind === 'if') conditions.push(body.condition);
-    axes.push(inner.variable);
-    body = inner.body;
-  }
-}
 
 const writtenIn = (stmt: Stmt): Set<Buffer> => new Set(writesOf(stmt).map(({ buffer }) => buffer));
 

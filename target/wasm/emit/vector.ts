@@ -1,6 +1,6 @@
 import { isComparison } from '../../../ir/construct.ts';
 import { bytesIn, bytesOf, type DType, integerRange, isFloat, isHalf, type Scalar } from '../../../ir/dtype.ts';
-import type { BinaryOp, UnaryOp } from '../../../ir/expr.ts';
+import type { BinaryOp, Expr, UnaryOp } from '../../../ir/expr.ts';
 import { encoding, tensorOf } from '../../../ir/scalar.ts';
 import { type Code, isSigned, type Ref, type Reusable, scalarType, suffixOf } from './code.ts';
 import { FLOAT_INSTRUCTIONS, scalarBinary, scalarCast, scalarUnary } from './scalar.ts';
@@ -124,12 +124,15 @@ function binaryInstruction(op: BinaryOp, dtype: DType): string | undefined {
   return isOrdered ? `${shape}.${op}${suffixOf(dtype)}` : undefined;
 }
 
+const isPlainShift = (op: BinaryOp, dtype: DType, count?: Scalar): boolean =>
+  (op === 'shiftLeft' || op === 'shiftRight') && count !== undefined && count >= 0 && count < 8 * bytesOf(dtype);
+
 /** `dtype` is that of the operands, and `known` the value of `b` if it is a constant. */
 export function vectorBinary(code: Code, op: BinaryOp, dtype: DType, a: Quad, b: Quad, known?: Scalar): Quad {
   if (isFloat(dtype) && (op === 'min' || op === 'max')) {
     return a.map((part, i) => floatExtreme(code, op, dtype, part, b[i], known !== undefined && !Number.isNaN(known)));
   }
-  if ((op === 'shiftLeft' || op === 'shiftRight') && known !== undefined && known >= 0 && known < 8 * bytesOf(dtype)) {
+  if (isPlainShift(op, dtype, known)) {
     const name = `${shapeOf(dtype)}.${op === 'shiftLeft' ? 'shl' : `shr${suffixOf(dtype)}`}`;
     return wrap(
       code,
@@ -196,3 +199,17 @@ export function vectorCast(code: Code, from: DType, to: DType, a: Quad): Quad {
 }
 
 export const vectorBitcast = (code: Code, to: DType, a: Quad): Quad => wrap(code, a, to);
+
+const LANE_BY_LANE_CASTS: readonly string[] = ['i64 f32', 'i64 f64', 'f32 i64', 'f64 i64', 'f64 i32'];
+
+/** Whether the operation at the top of `expr` is on vectors, and wasm has no instruction for it. */
+export function goesLaneByLane(expr: Expr): boolean {
+  if (expr.lanes === 1) return false;
+  if (expr.kind === 'unary') return expr.op !== 'not' && !FLOAT_INSTRUCTIONS[expr.op];
+  if (expr.kind === 'binary') {
+    const { op, a, b } = expr;
+    return !binaryInstruction(op, a.dtype) && !isPlainShift(op, a.dtype, b.kind === 'const' ? b.value : undefined);
+  }
+  const isConversion = expr.kind === 'cast' && !expr.bitwise && expr.dtype !== 'bool';
+  return isConversion && LANE_BY_LANE_CASTS.includes(`${scalarType(expr.a.dtype)} ${scalarType(expr.dtype)}`);
+}

@@ -8,7 +8,7 @@ import type { Schedule } from '../../../schedule/schedule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
 import type { Compute } from '../../../te/definition.ts';
 import type { Kernel } from '../../../te/kernel.ts';
-import { factorsOf, slidingAxes } from '../../../te/patterns.ts';
+import { factorsOf, isWindowed, slidingAxes } from '../../../te/patterns.ts';
 import { isPackedAhead, packPanels, packWhole } from './packing.ts';
 import { vectorizeMap } from './pointwise.ts';
 import { chooseTile, finishTile, type Product, productAlong, stepRuns, type Tile } from './product.ts';
@@ -34,7 +34,6 @@ const MIN_PARALLEL_WORK = 1 << 19;
 function chooseProduct(kernel: Kernel, op: Compute, stage: Stage): Product | undefined {
   const factors = factorsOf(op.definition);
   if (!factors || op.definition.reduction?.where.kind !== 'const') return undefined;
-  const sliding = slidingAxes(op.definition);
   const depth = Math.max(1, lengthOf(stage.reduceAxes));
   const cost = ({ vectors, column, rows }: Product): number => {
     const length = Math.max(1, estimate(column.extent));
@@ -49,7 +48,7 @@ function chooseProduct(kernel: Kernel, op: Compute, stage: Stage): Product | und
     .flatMap((column) => productAlong(stage, factors, column) ?? [])
     .filter(
       ({ vectors, rows }) =>
-        !sliding.some((axis) => uses(vectors, axis)) && (lengthOf(rows) > 2 || isPackedAhead(kernel, vectors)),
+        !isWindowed(op.definition, vectors) && (lengthOf(rows) > 2 || isPackedAhead(kernel, vectors)),
     );
   return candidates.reduce(
     (best: Product | undefined, product) => (best && cost(best) < cost(product) ? best : product),

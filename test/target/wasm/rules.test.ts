@@ -1,0 +1,121 @@
+import { te, topi } from '../../../index.ts';
+import { statementsOf } from '../../../ir/traverse-stmt.ts';
+import { randomTensor } from '../../support/tensors.ts';
+import { expectRightOnWasm } from '../../support/wasm.ts';
+
+const input = (name, shape, dtype = 'float32') => te.placeholder(shape, { name, dtype });
+const weights = (shape, dtype = 'float32') => te.constant(randomTensor(shape, dtype, 7));
+const [m, n, k] = ['m', 'n', 'k'].map(te.size);
+const tolerance = { rtol: 1e-4, atol: 1e-4 };
+
+/** Whether every store of an innermost loop is a vector. */
+function innerLoopsAreVectors(nests) {
+  const loops = nests.flatMap((nest) => statementsOf(nest)).filter(({ kind }) => kind === 'for');
+  const stores = loops.flatMap(({ body }) =>
+    statementsOf(body).some(({ kind }) => kind === 'for') ? [] : statementsOf(body),
+  );
+  return stores.every((stmt) => stmt.kind !== 'store' || stmt.writes.every(({ indices }) => indices[0].lanes > 1));
+}
+
+async function expectRule(rule, inputs, y, options = {}) {
+  const built = await expectRightOnWasm({ inputs, outputs: { y } }, { tolerance, ...options });
+  expect(built.rules).toEqual([rule]);
+  expect(innerLoopsAreVectors(built.nests)).toBe(true);
+  return built;
+}
+
+describe.each([false, true])('wide: %s', (wide) => {
+  test.each([
+    [37, 19, 43],
+    [4, 300, 8],
+    [3, 5, 70],
+    [70, 9, 3],
+  ])('a product of %i x %i x %i', async (rows, depth, columns) => {
+    const [a, b] = [input('a', [rows, depth]), input('b', [depth, columns])];
+    await expectRule('contraction', [a, b], topi.relu(topi.matmul(a, b)), { wide });
+  });
+
+  test('one symbolic product serves every size', async () => {
+    const [a, b] = [input('a', [m, k]), input('b', [k, n])];
+    const dims = [
+      { m: 1, k: 1, n: 1 },
+      { m: 0, k: 3, n: 2 },
+      { m: 5, k: 0, n: 9 },
+      { m: 13, k: 2100, n: 7 },
+      { m: 530, k: 3, n: 21 },
+    ];
+    await expectRule('contraction', [a, b], topi.matmul(a, b), { dims, wide });
+  });
+
+  test.each([
+    ['strided', [1, 3, 13, 11], [10, 3, 3, 3], { strides: 2, padding: [1, 0, 2, 1] }, 'contraction'],
+    ['pointwise', [2, 6, 5, 7], [12, 6, 1, 1], {}, 'contraction'],
+    ['grouped and dilated', [1, 6, 9, 9], [12, 3, 3, 3], { groups: 2, dilation: 2, padding: 2 }, 'contraction'],
+    ['depthwise', [2, 5, 9, 14], [5, 1, 3, 3], { groups: 5, padding: 1 }, 'stencil'],
+  ])('a %s convolution', async (_, shape, kernel, attrs, rule) => {
+    const x = input('x', shape);
+    await expectRule(rule, [x], topi.gelu(topi.conv2d(x, weights(kernel), attrs)), { wide });
+  });
+});
+
+test("a user's product is tiled whatever the order of its indices", async () => {
+  const [a, b, r] = [input('a', [20, 24]), input('b', [16, 20]), te.reduceAxis(20)];
+  const { text } = await expectRule(
+    'contraction',
+    [a, b],
+    te.compute([16, 24], (j, i) => te.sum(b.at(j, r).mul(a.at(r, i)), r)),
+  );
+  expect(text()).toMatch(/acc\[4, 8\]/);
+});
+
+test('constant weights are packed at build time, unless that would widen them', async () => {
+  const x = input('x', [9, 32]);
+  const packed = await expectRule('contraction', [x], topi.dense(x, weights([24, 32])));
+  expect(packed.artifact.manifest.scratchBytes).toBe(0);
+  const image = input('image', [1, 8, 6, 6], 'float16');
+  const halves = await expectRule(
+    'contraction',
+    [image],
+    topi.conv2d(image, weights([16, 8, 3, 3], 'float16'), { padding: 1 }),
+    { tolerance: { rtol: 2e-3, atol: 4e-3 } },
+  );
+  expect(halves.artifact.manifest.weightBytes).toBe(16 * 8 * 9 * 2);
+});
+
+test.each([[{ rows: 1, lanes: 32 }], [{ rows: 5, lanes: 12 }], [{ rows: 8, lanes: 4, cacheKB: 24, blockRows: 32 }]])(
+  'the knobs %j keep a product right',
+  async (knobs) => {
+    const x = input('x', [45, 17]);
+    await expectRule('contraction', [x], topi.dense(x, weights([50, 17])), { knobs });
+  },
+);
+
+test.each([[0], [1], [[0, 2]], [2], [undefined]])('a sum over axis %j', async (axis) => {
+  const x = input('x', [21, 6, 67]);
+  await expectRule('reduction', [x], topi.sum(x, { axis }));
+});
+
+test.each([
+  [[7, 130], 1],
+  [[40, 2], 1],
+  [[9, 5, 22], 1],
+  [[m, n], 1],
+])('softmax of %p along axis %i', async (shape, axis) => {
+  const x = input('x', shape);
+  await expectRule('rows', [x], topi.softmax(x, { axis }), {
+    dims: [
+      { m: 3, n: 1 },
+      { m: 2, n: 75 },
+    ],
+  });
+});
+
+test('a transpose', async () => {
+  const x = input('x', [35, 50]);
+  await expectRule('pointwise', [x], topi.transpose(x));
+});
+
+test('a scan has vectors across its steps', async () => {
+  const x = input('x', [9, 22]);
+  await expectRule('sequential', [x], topi.cumsum(x, { axis: 0 }));
+});
