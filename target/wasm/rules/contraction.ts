@@ -35,13 +35,16 @@ function chooseProduct(kernel: Kernel, op: Compute, stage: Stage): Product | und
   const factors = factorsOf(op.definition);
   if (!factors || op.definition.reduction?.where.kind !== 'const') return undefined;
   const depth = Math.max(1, lengthOf(stage.reduceAxes));
-  const cost = ({ vectors, column, rows }: Product): number => {
+  const cost = ({ scalars, vectors, column, rows }: Product): number => {
     const length = Math.max(1, estimate(column.extent));
     const packing = isPackedAhead(kernel, vectors)
       ? 0
       : (loadAddresses([vectors]).every((address) => strideOf(address, column) === 1) ? 4 : 8) / lengthOf(rows);
     const scatter = storeAddresses(kernel, op).every((address) => strideOf(address, column) === 1) ? 0 : 12 / depth;
-    return ((Math.ceil(length / 4) * 4) / length) * (1 + packing + scatter);
+    const isTransposed =
+      !isWindowed(op.definition, scalars) && stage.reduceAxes.every((axis) => strideIn(scalars)(axis) > 1);
+    // Turning all the scalars round for less than one vector of columns would cost more than the product.
+    return isTransposed && length < 4 ? Infinity : ((Math.ceil(length / 4) * 4) / length) * (1 + packing + scatter);
   };
   // Packing pays only if it is done at build time or serves several rows. A window's image is never the vectors.
   const candidates = stage.axes
@@ -50,10 +53,9 @@ function chooseProduct(kernel: Kernel, op: Compute, stage: Stage): Product | und
       ({ vectors, rows }) =>
         !isWindowed(op.definition, vectors) && (lengthOf(rows) > 2 || isPackedAhead(kernel, vectors)),
     );
-  return candidates.reduce(
-    (best: Product | undefined, product) => (best && cost(best) < cost(product) ? best : product),
-    undefined,
-  );
+  return candidates
+    .filter((product) => cost(product) < Infinity)
+    .reduce((best: Product | undefined, product) => (best && cost(best) < cost(product) ? best : product), undefined);
 }
 
 const operandsOf = (kernel: Kernel, factor: Expr): Compute[] =>
