@@ -1,6 +1,6 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { cpus } from 'node:os';
-import { basename, dirname, join } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import { fromBinary } from '@bufbuild/protobuf';
 import { ModelProtoSchema } from 'onnx-buf';
 import { parser } from '../../driver/cli/command.ts';
@@ -10,6 +10,7 @@ import { assignments, parseShape, parseSize } from '../../driver/cli/values.ts';
 import { enableEngineFlags } from '../../driver/wasm/engine-flags.ts';
 import { type Artifact, build, type GraphLike, readGraph, te } from '../../index.ts';
 import type { Tensors } from '../../runtime/model.ts';
+import { chart } from './chart.ts';
 import { KERNELS, type KernelCase } from './kernels.ts';
 import { OnnxWriter } from './onnx-writer.ts';
 import { type OnnxModel, onnxRuntime, tfjs } from './peers.ts';
@@ -30,6 +31,7 @@ const flags = await parser('npm run bench --')
     laps: { type: 'number', default: 7, describe: 'How many turns each runtime gets' },
     shape: { type: 'string', array: true, describe: "An input's shape, for the models: x=1,3,224,224" },
     dim: { type: 'string', array: true, describe: "A symbol's size, for the models: batch=1" },
+    chart: { type: 'string', describe: 'A file for a chart of the times, as SVG' },
     json: { type: 'string', describe: 'A file for the figures' },
   })
   .check(({ against }) => against.split(',').every((peer) => PEERS.includes(peer)) || `--against takes ${PEERS}`)
@@ -140,7 +142,8 @@ const machine = `Node ${process.versions.node}, ${cpus()[0]?.model}, ${threads} 
 print(`${machine}\nMilliseconds for a whole run, and each time over that of topi-ts.`);
 const models = flags._.map(String);
 if (models.length > 0) {
-  const nameOf = (path: string): string => join(basename(dirname(path)), basename(path));
+  const nameOf = (path: string): string =>
+    basename(path) === 'model.onnx' ? basename(dirname(resolve(path))) : basename(path, '.onnx');
   const others = peers.filter((peer) => peer !== 'tfjs');
   await section(
     'models',
@@ -160,5 +163,6 @@ if (models.length > 0) {
   );
 }
 if (flags.json) writeFileSync(flags.json, `${JSON.stringify({ machine, figures }, null, 2)}\n`);
+if (flags.chart) writeFileSync(flags.chart, chart(`${machine}. Shorter is faster.`, figures));
 // ONNX Runtime's own workers would keep Node alive.
 process.exit();
