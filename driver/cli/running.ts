@@ -73,7 +73,7 @@ export function withRandomInputs(signature: Signature, given: Tensors, chosen: D
     if (port.binds !== undefined) dims.set(port.binds, Number(data[0]));
   }
   for (const symbol of signature.symbols.filter((name) => !dims.has(name))) {
-    note(`note: taking ${symbol} to be 1; choose its size with --dim ${symbol}=N`);
+    note(`note: taking ${symbol} to be 1; choose its size with --dim ${symbol}=SIZE`);
     dims.set(symbol, 1);
   }
   const rest = signature.inputs.filter(({ name }) => !Object.hasOwn(given, name));

@@ -6,8 +6,7 @@ export const terminalWidth = (): number => process.stdout.columns || Number(proc
 export const print = (text: string): void => void process.stdout.write(`${text}\n`);
 
 /** Notes and errors go to stderr, so that stdout holds only what was asked for. */
-export const note = (text: string): void =>
-  void process.stderr.write(`${text.split('\n').map(printable).join('\n')}\n`);
+export const note = (text: string): void => void process.stderr.write(`${text.replace(/[^\n\t]+/g, printable)}\n`);
 
 /** Runs `action` under a progress bar, which shows only on a terminal and leaves no trace. */
 export async function withProgress<T>(
