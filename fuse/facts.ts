@@ -54,7 +54,7 @@ function costOf(expr: Expr): number {
   return expr.kind === 'binary' || CHEAP_UNARY.includes(expr.op) ? 1 : 16;
 }
 
-const TABLE_COST = 64;
+const TABLE_COST = 16;
 
 function derive(stage: Compute): Facts {
   const { axes, reduction } = stage.definition;

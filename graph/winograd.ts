@@ -11,50 +11,11 @@ import type { Tensor } from '../te/tensor.ts';
 import { isKnownAhead } from './fold-constants.ts';
 import type { Graph } from './graph.ts';
 import { rewriteStages } from './rewrite.ts';
+import { SCHEMES, type Scheme, type Transform } from './winograd-transforms.ts';
 
-// Winograd's F(4×4, 3×3), as Lavin and Gray give it in "Fast Algorithms for Convolutional Neural Networks": a 4×4
-// tile of a 3×3 convolution takes 36 multiplications for each pair of channels instead of 144. The image and the
-// weights are each taken to six points along both axes, multiplied there as 36 matrix products, and taken back.
-
-const TILE = 4;
-const POINTS = 6;
-
-type Transform = (values: readonly Expr[]) => Expr[];
-
-const imageTransform: Transform = ([a, b, c, d, e, f]) => {
-  const [even, odd] = [c.mul(-4).add(e), b.mul(-4).add(d)];
-  const [near, far] = [e.sub(c), d.sub(b)];
-  return [
-    a.mul(4).add(c.mul(-5).add(e)),
-    even.add(odd),
-    even.sub(odd),
-    far.mul(2).add(near),
-    far.mul(-2).add(near),
-    b.mul(4).add(d.mul(-5).add(f)),
-  ];
-};
-
-const weightTransform: Transform = ([a, b, c]) => {
-  const [ends, scaledEnds] = [a.add(c), c.mul(4).add(a)];
-  return [
-    a.mul(1 / 4),
-    ends.add(b).mul(-1 / 6),
-    ends.sub(b).mul(-1 / 6),
-    scaledEnds.add(b.mul(2)).mul(1 / 24),
-    scaledEnds.sub(b.mul(2)).mul(1 / 24),
-    c,
-  ];
-};
-
-const resultTransform: Transform = ([a, b, c, d, e, f]) => {
-  const [sum1, difference1, sum2, difference2] = [b.add(c), b.sub(c), d.add(e), d.sub(e)];
-  return [
-    a.add(sum1).add(sum2),
-    difference2.mul(2).add(difference1),
-    sum2.mul(4).add(sum1),
-    difference2.mul(8).add(difference1).add(f),
-  ];
-};
+// By Winograd's method a 4×4 tile of a 3×3 convolution takes 36 multiplications for each pair of channels instead of
+// 144, and a 2×2 tile 16 instead of 36. The image and the weights are each taken to a square of points, multiplied
+// there as one matrix product for each point, and taken back.
 
 const choose = (index: Expr, cases: readonly Expr[]): Expr =>
   cases.reduceRight((rest, value, i) => select(index.eq(i), value, rest));
@@ -112,35 +73,45 @@ function asConvolution(stage: Compute): Convolution | undefined {
     : undefined;
 }
 
-/** Measured in multiply-adds: transforming one channel of a tile, and streaming one weight from memory. */
-const TRANSFORM_COST = 450;
+/** Roughly, in multiply-adds: transforming one point of one channel, and streaming one weight from memory. */
+const TRANSFORM_COST = 12;
 const WEIGHT_COST = 6;
 const MIN_WORK = 2e7;
-/** The weights grow fourfold, and every user downloads them. */
-const MAX_WEIGHT_BYTES = 10 << 20;
+/** The weights grow up to fourfold, and every user downloads and loads them. */
+const MAX_ADDED_BYTES = 2 << 20;
 
-function paysOff(stage: Compute, { sliding, filter, channel }: Convolution): boolean {
+/** The cheapest scheme, if any is well worth its larger weights. */
+function chooseScheme(stage: Compute, { sliding, filter, channel }: Convolution): Scheme | undefined {
   const [filters, channels] = [filter, channel].map(({ extent }) => estimate(extent));
   const pixels = estimateVolume(stage.shape) / filters;
-  const tiles = sliding.reduce(
-    (count, { extent }) => (count * Math.ceil(estimate(extent) / TILE)) / estimate(extent),
-    pixels,
-  );
-  const weights = POINTS ** 2 * filters * channels;
   const direct = 9 * pixels * filters * channels;
-  const fast = weights * (tiles + WEIGHT_COST) + TRANSFORM_COST * tiles * (filters + channels);
-  return direct >= MIN_WORK && fast < 0.75 * direct && weights * bytesOf('float32') <= MAX_WEIGHT_BYTES;
+  const cost = ({ tile }: Scheme): number => {
+    const tiles = sliding.reduce(
+      (count, { extent }) => (count * Math.ceil(estimate(extent) / tile)) / estimate(extent),
+      pixels,
+    );
+    const points = (tile + 2) ** 2;
+    if ((points - 9) * filters * channels * bytesOf('float32') > MAX_ADDED_BYTES) return Infinity;
+    return points * (filters * channels * (tiles + WEIGHT_COST) + TRANSFORM_COST * tiles * (filters + channels));
+  };
+  const best = SCHEMES.reduce((a, b) => (cost(b) < cost(a) ? b : a));
+  return direct >= MIN_WORK && cost(best) < 0.75 * direct ? best : undefined;
 }
 
-function rewrite(stage: Compute, { image, weights, sliding, taps, filter, channel }: Convolution): readonly Tensor[] {
+function rewrite(
+  stage: Compute,
+  { image, weights, sliding, taps, filter, channel }: Convolution,
+  scheme: Scheme,
+): readonly Tensor[] {
+  const [side, points] = [scheme.tile, scheme.tile + 2];
   const { axes, values } = stage.definition;
   const reduction = stage.definition.reduction as Reduction;
   const { name, origin } = stage.labels;
   const define = (definition: Definition, isPrecomputed = false): Tensor =>
     new Compute(definition, { name, origin, isPrecomputed }).outputs[0];
   const batch = axes.filter((axis) => axis !== filter && !sliding.includes(axis));
-  const tiles = sliding.map((axis) => new Axis(`${axis.name}.tile`, dimension(axis.extent.ceilDiv(TILE))));
-  const point = ['y', 'x'].map((side) => new Axis(`point.${side}`, int(POINTS)));
+  const tiles = sliding.map((axis) => new Axis(`${axis.name}.tile`, dimension(axis.extent.ceilDiv(side))));
+  const point = ['y', 'x'].map((direction) => new Axis(`point.${direction}`, int(points)));
 
   // Padding is taken in here, where it is free, before fusion can give it to the stage in front.
   const padding = computeOf(image.source as Tensor)?.definition;
@@ -150,7 +121,7 @@ function rewrite(stage: Compute, { image, weights, sliding, taps, filter, channe
     padding.values.every((value) => value.kind === 'select' && value.a.kind === 'load' && value.b.kind === 'const');
   const padded = isPadding ? valueAt(image.source as Tensor, padding, image.indices) : image;
   const pixel = (y: Expr, x: Expr): Expr => {
-    const at = tiles.map((tile, i) => tile.mul(TILE).add([y, x][i]));
+    const at = tiles.map((tile, i) => tile.mul(side).add([y, x][i]));
     const inside = allOf(at.map((index, i) => index.lt(sliding[i].extent.add(2))));
     return simplify(
       ifThenElse(
@@ -161,10 +132,10 @@ function rewrite(stage: Compute, { image, weights, sliding, taps, filter, channe
     );
   };
   const imageAxes = [...batch, ...tiles, ...point, channel];
-  const images = define({ axes: imageAxes, values: [alongBoth(imageTransform, POINTS, pixel, point[0], point[1])] });
+  const images = define({ axes: imageAxes, values: [alongBoth(scheme.image, points, pixel, point[0], point[1])] });
   const tap = (y: Expr, x: Expr): Expr => substitution(bind(taps, [y, x]))(weights);
   const weightAxes = [...point, channel, filter];
-  const kernels = define({ axes: weightAxes, values: [alongBoth(weightTransform, 3, tap, point[0], point[1])] }, true);
+  const kernels = define({ axes: weightAxes, values: [alongBoth(scheme.weights, 3, tap, point[0], point[1])] }, true);
 
   const sources = [load(images, imageAxes).mul(load(kernels, weightAxes))];
   const products = define({
@@ -174,19 +145,20 @@ function rewrite(stage: Compute, { image, weights, sliding, taps, filter, channe
   });
 
   const product = (y: Expr, x: Expr): Expr =>
-    load(products, [...batch, ...sliding.map((axis) => axis.floorDiv(TILE)), y, x, filter]);
-  const result = alongBoth(resultTransform, POINTS, product, sliding[0].floorMod(TILE), sliding[1].floorMod(TILE));
+    load(products, [...batch, ...sliding.map((axis) => axis.floorDiv(side)), y, x, filter]);
+  const result = alongBoth(scheme.result, points, product, sliding[0].floorMod(side), sliding[1].floorMod(side));
   return new Compute(
     { axes, values: values.map(substitution(bind(reduction.results, [result]))) },
     { ...stage.labels, declaredTag: undefined },
   ).outputs;
 }
 
-/** Rewrites the large 3×3 convolutions as three stages that do a quarter of the multiplications. */
+/** Rewrites the large 3×3 convolutions as three stages that do far fewer multiplications. */
 export function applyWinograd(graph: Graph): Graph {
   const pinned = new Set(graph.together?.flat());
   return rewriteStages(graph, (stage) => {
     const convolution = stage.definition.reduction && !pinned.has(stage.name) ? asConvolution(stage) : undefined;
-    return convolution && paysOff(stage, convolution) ? rewrite(stage, convolution) : undefined;
+    const scheme = convolution && chooseScheme(stage, convolution);
+    return scheme && rewrite(stage, convolution, scheme);
   });
 }
