@@ -72,7 +72,9 @@ export function printStmt(root: Stmt): string {
         for (const part of stmt.statements) print(part, indent);
         break;
       case 'allocate':
-        line(`${stmt.buffer.scope} ${stmt.buffer.dtype} ${element(stmt.buffer, stmt.buffer.shape)}`);
+        line(
+          `${stmt.buffer.scope} ${stmt.buffer.dtype} ${element(stmt.buffer, stmt.buffer.shape)}${stmt.buffer.doubled ? ' (doubled)' : ''}`,
+        );
         print(stmt.body, indent);
         break;
       case 'barrier':

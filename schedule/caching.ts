@@ -114,6 +114,7 @@ function checkReplaceable(all: readonly StageRecord[], record: StageRecord, acti
   const { recurrence, scatter } = record.definition;
   if (recurrence || scatter) refuse(action, 'its elements depend on each other', 'Schedule it as it is');
   if (record.placement === 'inline') refuse(action, 'it is inlined', 'Call computeRoot() first');
+  if (record.tensorized) refuse(action, 'tensorize has replaced some of its loops', 'Do this before tensorize');
   if (sharedDepth(all, record) > 0 || all.some((other) => siteOf(other)?.stage === record)) {
     refuse(
       action,

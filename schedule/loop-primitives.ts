@@ -53,8 +53,14 @@ export function sharedDepth(all: readonly StageRecord[], record: StageRecord): n
   return Math.max(0, ...sites.map(({ stage, axis }) => stage.leaves.indexOf(axis) + 1));
 }
 
-function checkUnshared(all: readonly StageRecord[], record: StageRecord, axis: Axis, verb: string): void {
+/** Loops that `computeWith` has shared or `tensorize` has replaced must stay as they are. */
+function checkChangeable(all: readonly StageRecord[], record: StageRecord, axis: Axis, verb: string): void {
   const depth = sharedDepth(all, record);
+  const replaced = record.tensorized ? record.leaves.indexOf(record.tensorized.axis) : Infinity;
+  if (record.leaves.indexOf(axis) >= replaced) {
+    const advice = `Arrange those loops before tensorize, or ${verb} one of: ${listAxes(record.leaves.slice(depth, replaced))}`;
+    refuse(`${verb} ${describeAxis(record, axis)}`, 'tensorize has replaced it', advice);
+  }
   if (record.leaves.indexOf(axis) >= depth) return;
   const advice = `Arrange the shared loops before computeWith, or ${verb} one of: ${listAxes(record.leaves.slice(depth))}`;
   refuse(`${verb} ${describeAxis(record, axis)}`, 'computeWith shares it with another stage', advice);
@@ -75,7 +81,7 @@ export function split(all: readonly StageRecord[], record: StageRecord, whole: A
     refuse(`split ${describeAxis(record, whole)}`, `${JSON.stringify(given)} is not a way to split`, advice);
   }
   checkPlain(record, whole, 'split');
-  checkUnshared(all, record, whole, 'split');
+  checkChangeable(all, record, whole, 'split');
   const by = { ...given };
   const [outer, inner] = splitExtents(whole.extent, by).map(
     (extent, i) => new Axis(`${whole.name}.${i ? 'inner' : 'outer'}`, extent),
@@ -114,7 +120,7 @@ function checkFusable(all: readonly StageRecord[], record: StageRecord, axes: re
   }
   for (const axis of axes.length > 1 ? axes : []) {
     checkPlain(record, axis, 'fuse');
-    checkUnshared(all, record, axis, 'fuse');
+    checkChangeable(all, record, axis, 'fuse');
     const attached =
       axis !== axes.at(-1) && all.find((other) => siteOf(other)?.stage === record && siteOf(other)?.axis === axis);
     if (attached) {
@@ -157,7 +163,8 @@ export function reorder(all: readonly StageRecord[], record: StageRecord, axes: 
   const twice = axes.find((axis, i) => axes.indexOf(axis) < i);
   if (twice) refuse(action, `axis ${quote(twice.name)} is listed twice`, `Its loops are: ${listAxes(record.leaves)}`);
   const leaves = record.leaves.map((leaf, position) => axes[positions.indexOf(position)] ?? leaf);
-  for (const leaf of record.leaves.filter((leaf, i) => leaves[i] !== leaf)) checkUnshared(all, record, leaf, 'reorder');
+  for (const leaf of record.leaves.filter((leaf, i) => leaves[i] !== leaf))
+    checkChangeable(all, record, leaf, 'reorder');
   checkSteps(record, leaves, action);
   record.leaves = leaves;
 }
@@ -199,7 +206,7 @@ export function setMode(
     refuse(action, cause, `${advice} one of: ${listAxes(legal)}`);
   }
   checkPlain(record, axis, verb);
-  checkUnshared(all, record, axis, verb);
+  checkChangeable(all, record, axis, verb);
   const rival =
     (mode === 'vectorized' || isGpuAxis(mode)) && record.leaves.find((leaf) => modeOf(record, leaf) === mode);
   if (rival)
@@ -208,6 +215,8 @@ export function setMode(
       `${rival.name} is already ${isGpuAxis(mode) ? `bound to ${mode}` : mode}`,
       'Fuse the two axes first',
     );
+  if (mode === 'vectorized' && record.tensorized)
+    refuse(action, 'an intrinsic inside it takes one tile at a time', 'Unroll it instead');
   if (mode === 'vectorized') checkSteps(record, record.leaves, action, axis);
   const mayShrink = siteOf(record) !== undefined || !record.isOutput;
   if (mode === 'unrolled' && !mayShrink) checkUnrollable(record, axis, constantOf(axis.extent));

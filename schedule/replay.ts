@@ -6,12 +6,7 @@ import { unconditionalParts } from './caching.ts';
 import { tensorCores } from './intrinsics.ts';
 import { readsOf } from './record.ts';
 import { createSchedule, type Schedule } from './schedule.ts';
-import { decodeIndex, type Step, type Trace, traceSchema } from './trace.ts';
-
-function entry<T>(list: readonly T[], position: number, what: string): T {
-  if (position < list.length) return list[position];
-  throw new TopiError('schedule', `there is no ${what} number ${position}; the trace belongs to other definitions`);
-}
+import { decodeIndex, entry, type Step, type Trace, traceSchema } from './trace.ts';
 
 function apply(schedule: Schedule, step: Step, intrinsics: readonly Intrinsic[]): unknown {
   const stageAt = (position: number) => entry(schedule.stages, position, 'stage');

@@ -55,6 +55,13 @@ export function tensorize(record: StageRecord, axis: Axis, intrinsic: Intrinsic)
     );
   }
   checkLoops(record, axis, intrinsic);
+  const vector = record.leaves.find((leaf) => modeOf(record, leaf) === 'vectorized');
+  if (vector)
+    refuse(
+      actionFor(record, axis, intrinsic),
+      `${vector.name} is vectorized around it`,
+      `Unroll ${vector.name} instead`,
+    );
   record.tensorized = { axis, intrinsic };
 }
 

@@ -50,10 +50,15 @@ export type Step = z.infer<typeof step>;
 /** A schedule as plain data: the names of the stages that it started with, and the primitives applied. */
 export type Trace = z.infer<typeof traceSchema>;
 
+export function entry<T>(list: readonly T[], position: number, what: string): T {
+  if (position < list.length) return list[position];
+  throw new TopiError('schedule', `there is no ${what} number ${position}; the trace belongs to other definitions`);
+}
+
 export function decodeIndex(encoded: Index, axes: readonly Axis[]): Expr {
   if (typeof encoded === 'number') return int(encoded);
   if (Array.isArray(encoded)) return binary(encoded[0], decodeIndex(encoded[1], axes), decodeIndex(encoded[2], axes));
-  if ('axis' in encoded) return axes[encoded.axis];
+  if ('axis' in encoded) return entry(axes, encoded.axis, 'axis');
   return 'size' in encoded ? size(encoded.size) : dimension(decodeIndex(encoded.dimension, axes));
 }
 

@@ -79,8 +79,9 @@ function attach(launch: Launch, producer: StageRecord, body: Stmt, outside: read
   const vector = outside.find(({ mode }) => mode === 'vectorized');
   if (vector) {
     const legal = outside.slice(0, outside.indexOf(vector)).map(({ leaf }) => leaf);
+    const owner = launch.records.find(({ leaves }) => leaves.includes(vector.leaf)) as StageRecord;
     refuse(
-      `vectorize axis "${vector.leaf.name}"`,
+      `vectorize ${describeAxis(owner, vector.leaf)}`,
       `${describeStage(producer)} is computed inside it`,
       `Inline that stage, or compute it at one of: ${listAxes(legal)}`,
     );

@@ -1,27 +1,21 @@
 import { createSchedule, te } from '../../index.ts';
-import { expectAsEvaluated } from '../support/compiled.ts';
+import { expectScheduled } from '../support/compiled.ts';
 import { input } from '../support/cuda.ts';
 
 // What the fuzzer of schedules has found, each reduced to its cause.
-
-function scheduled(inputs, y, arrange, options) {
-  const schedule = createSchedule([y]);
-  arrange(schedule.stage(y), schedule);
-  return expectAsEvaluated({ inputs, outputs: { y }, schedule }, options);
-}
 
 test('a sum in blocks, inside a vectorized loop, has an accumulator for each lane', () => {
   const k = te.reduceAxis(te.size('n'));
   const x = input('x', [6, k.extent]);
   const y = te.compute([6], (i) => te.sum(x.at(i, k), k));
-  return scheduled([x], y, (stage) => stage.vectorize(stage.axes[0]), { sizes: [{ n: 3 }, { n: 2100 }] });
+  return expectScheduled(y, (stage) => stage.vectorize(stage.axes[0]), { sizes: [{ n: 3 }, { n: 2100 }] });
 });
 
 test('a loop inside a vectorized one is not cut at a different place for each lane', () => {
   const k = te.reduceAxis(7);
   const x = input('x', [7]);
   const y = te.compute([9], (i) => te.sum(x.at(k), k, { where: k.le(i) }));
-  return scheduled([x], y, (stage) => stage.vectorize(stage.axes[0]));
+  return expectScheduled(y, (stage) => stage.vectorize(stage.axes[0]));
 });
 
 test('a part that follows a reduction cannot be cached along its axis', () => {

@@ -1,4 +1,5 @@
-import { build, evaluate } from '../../index.ts';
+import { build, createSchedule, evaluate, lower } from '../../index.ts';
+import { stagesOf } from '../../te/definition.ts';
 import { describeWith } from './cuda.ts';
 import { expectClose, randomInputs } from './tensors.ts';
 
@@ -23,4 +24,16 @@ export async function expectAsEvaluated(graph, { sizes = [{}], threads, ...optio
 export function onBothTargets(title, body) {
   test(`${title}, on wasm`, () => body('wasm'));
   describeWith('g++', title, () => test('on the emulator', () => body('cuda')));
+}
+
+/** Schedules `y` with `arrange(stage, schedule)`, compares it with the evaluator, and gives the printed nests. */
+export async function expectScheduled(y, arrange, options) {
+  const outputs = [y].flat();
+  const schedule = createSchedule(outputs);
+  arrange(schedule.stage(outputs[0]), schedule);
+  const inputs = [...new Set(stagesOf(outputs).flatMap((stage) => stage.inputs))].filter(
+    ({ op }) => op.kind === 'placeholder',
+  );
+  await expectAsEvaluated({ inputs, outputs: { ...outputs }, schedule }, options);
+  return String(lower(schedule));
 }
