@@ -1,0 +1,16 @@
+import { createSchedule, te } from '../../index.ts';
+import { checkExamples } from '../support/manual.ts';
+
+function methodsOf(object) {
+  const members = Object.entries(Object.getOwnPropertyDescriptors(Object.getPrototypeOf(object)));
+  return members.filter(([name, { value }]) => value && name !== 'constructor').map(([name]) => name);
+}
+
+test('the page on schedules shows the nests that lowering gives, for every primitive', async () => {
+  const examples = (await checkExamples('schedules.md')).filter((code) => /show\('before'.*show\('after'/s.test(code));
+  const y = te.compute([], () => 1);
+  const s = createSchedule([y]);
+  const primitives = [...methodsOf(s), ...methodsOf(s.stage(y))].filter((name) => name !== 'toJSON');
+  expect(primitives).toContain('rfactor');
+  expect(primitives.filter((name) => !examples.some((code) => code.includes(`.${name}(`)))).toEqual([]);
+});
