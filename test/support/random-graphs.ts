@@ -179,7 +179,7 @@ export function graphTrial({ seed, nodes: seeds }, target, prefix = '') {
     }
   }
   const read = new Set(builder.nodes.flatMap(({ reads }) => reads));
-  const outputs = builder.nodes.filter((node) => !read.has(node) || dice.chance(0.12));
+  const outputs = builder.nodes.filter((node) => !read.has(node) || dice.chance(node === first ? 0.02 : 0.12));
   const { inputs, runs } = builder.inputs.finish(dice);
   const graph = { inputs, outputs: Object.fromEntries(outputs.map(({ tensor }, i) => [`y${i}`, tensor])) };
   const variant = dice.pick([{}, {}, {}, { fuse: false }, target === 'wasm' ? { wide: true } : {}]);

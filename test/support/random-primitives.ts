@@ -224,9 +224,8 @@ export const MOVES = {
     4,
     () => true,
     (s, stage) => {
-      const tensor = s.dice.pick(
-        readsOf(stage.record).filter(({ op }) => op.kind !== 'previous' || s.dice.chance(0.1)),
-      );
+      const isPlaced = ({ op }) => s.schedule.stages.some(({ record }) => record.op === op && siteOf(record));
+      const tensor = s.choose(readsOf(stage.record), (each) => each.op.kind !== 'previous' && !isPlaced(each));
       if (!tensor) return;
       const others = s.dice.chance(0.2)
         ? s.schedule.stages.filter((other) => other !== stage && readsOf(other.record).includes(tensor))
@@ -237,7 +236,7 @@ export const MOVES = {
   cacheWrite: [2, isPlain, (s, stage) => !s.hosts(stage) && s.place(s.schedule.cacheWrite(tensorOf(stage), s.scope()))],
   cacheExpression: [
     2,
-    () => true,
+    (stage, s) => !s.hosts(stage),
     (s, stage) => {
       const part = s.choose(
         unconditionalParts(stage.record.definition),

@@ -4,6 +4,7 @@ import { exprsIn } from '../../te/definition.ts';
 import { Dice } from './dice.ts';
 import { INTRINSICS } from './intrinsics.ts';
 import { randomDefinitions } from './random-definitions.ts';
+import { graphTrial } from './random-graphs.ts';
 import { FOREIGN, isBound, isInner, MOVES, Scheduler } from './random-primitives.ts';
 
 /** Tells whether `action` was accepted. Anything but a refusal in a user's terms is an internal error. */
@@ -23,9 +24,11 @@ function describe({ record: { op } }) {
   return `${op.name}[${loops(axes)}]${reduction ? ` over ${loops(reduction.axes)}` : ''}: ${exprsIn(op.definition).map(String).join('; ')}`;
 }
 
-/** Random definitions under a random schedule, as a trial for test/support/differential.ts. */
+/** Random definitions, or now and then those of a few random operators, under a random schedule. */
 export function scheduleTrial({ seed, stages, steps }, target, prefix = '') {
-  const { inputs, outputs, runs } = randomDefinitions(seed, stages, prefix);
+  const { graph, runs, expect } =
+    seed % 5 === 0 ? graphTrial({ seed, nodes: stages }, target, prefix) : randomDefinitions(seed, stages, prefix);
+  const outputs = Object.values(graph.outputs);
   const schedule = createSchedule(outputs);
   const definitions = schedule.stages.map(describe).join('\n');
   const gpu = target === 'cuda';
@@ -40,7 +43,7 @@ export function scheduleTrial({ seed, stages, steps }, target, prefix = '') {
   };
   // With the threads bound first, what is then computed inside their loops needs barriers.
   bindAll((stage) => !isInner(stage) && seed % 2 === 0);
-  for (const stepSeed of steps) {
+  for (const stepSeed of schedule.stages.length > 0 ? steps : []) {
     const scheduler = new Scheduler(schedule, new Dice(stepSeed), gpu);
     const isOpen = ([name, [, suits]]) =>
       !FOREIGN[target].includes(name) && schedule.stages.some((stage) => suits(stage, scheduler));
@@ -52,7 +55,8 @@ export function scheduleTrial({ seed, stages, steps }, target, prefix = '') {
   bindAll(() => true);
   const trace = JSON.stringify(schedule);
   return {
-    graph: { inputs, outputs, schedule },
+    graph: { ...graph, schedule },
+    expect,
     options: { target },
     runs,
     features: schedule.toJSON().steps.map(({ op }) => op),
