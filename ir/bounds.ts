@@ -60,9 +60,10 @@ function modestInterval(atom: Expr): Interval {
 /** Bounds of `polynomial` in arithmetic that does not wrap. */
 export function polynomialInterval(polynomial: Polynomial): Interval {
   const [least, greatest] = intervalFrom(polynomial, atomInterval);
-  const unbounded = least === -Infinity || greatest === Infinity;
-  // Depending on a size does not excuse an overflow that needs no large size.
-  if (!unbounded || !mayOverflow(intervalFrom(polynomial, modestInterval))) return [least, greatest];
+  if (least > -Infinity && greatest < Infinity) return [least, greatest];
+  // Depending on a size is no excuse for a value that has used up half the range before any size is large.
+  const [low, high] = intervalFrom(polynomial, modestInterval);
+  if (!mayOverflow([2 * low, 2 * high])) return [least, greatest];
   return [max(least, -Number.MAX_VALUE), min(greatest, Number.MAX_VALUE)];
 }
 

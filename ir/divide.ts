@@ -81,6 +81,8 @@ function divisionIn(term: Term, op: 'floorDiv' | 'floorMod'): { atom: Binary; by
 }
 
 const isBare = (term: Term): boolean => term.coefficient === 1 && term.factors.length === 1;
+/** Whether a divisor that a rule makes up is taken to fit in 32 bits. Sizes get 20 of them. */
+const isModest = ({ coefficient, factors }: Term): boolean => coefficient < 2 ** (factors.length === 0 ? 30 : 11);
 const over = (a: Term, b: Term): Polynomial => [exactQuotient(a, b) as Term];
 
 function opaque(op: 'floorDiv' | 'floorMod', x: Polynomial, by: Polynomial): Polynomial {
@@ -103,7 +105,7 @@ export function quotient(x: Polynomial, by: Polynomial): Polynomial {
   const variable = rest.filter((term) => term.factors.length > 0);
   if (variable.length === 1 && isBare(variable[0])) {
     const division = divisionIn(variable[0], 'floorDiv');
-    if (division && division.by.coefficient * divisor.coefficient < 2 ** 30) {
+    if (division && isModest(times(division.by, divisor))) {
       // (y // a + c) // b is (y + c * a) // (a * b).
       const y = sum(polynomialOf(division.atom.a), product([division.by], ofNumber(constantTerm(rest))));
       if (!mayOverflow(polynomialInterval(y))) return sum(whole, quotient(y, [times(division.by, divisor)]));

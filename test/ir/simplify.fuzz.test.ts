@@ -11,7 +11,7 @@ test('a simplified expression has the same value', () => {
       const simple = simplify(expr);
       atManyPoints([expr], [expr, simple], ([want, got], where) => {
         if (simple !== expr) changed++;
-        if (got !== want) throw new Error(`${simple} is ${got}, not ${want}, at ${where()}`);
+        if (got !== want) throw new Error(`${simple} is ${got}, not ${want}, at ${where}`);
       });
     }),
     1500,
@@ -25,7 +25,7 @@ test('a value lies in its interval', () => {
       const [least, greatest] = intervalOf(expr);
       atManyPoints([expr], [expr], ([value], where) => {
         if (!(value >= least && value <= greatest))
-          throw new Error(`${value} is outside [${least}, ${greatest}] at ${where()}`);
+          throw new Error(`${value} is outside [${least}, ${greatest}] at ${where}`);
       });
     }),
     700,
@@ -50,8 +50,7 @@ test('an extreme bounds the value, and is free of the axes that vary', () => {
           term.factors.reduce((all, factor) => all * values[factors.indexOf(factor)], term.coefficient);
         const limit = bound.reduce((total, term) => total + product(term), 0);
         checked++;
-        if (which === 'least' ? value < limit : value > limit)
-          throw new Error(`${value} is past ${limit} at ${where()}`);
+        if (which === 'least' ? value < limit : value > limit) throw new Error(`${value} is past ${limit} at ${where}`);
       });
     }),
     700,
@@ -81,7 +80,7 @@ test('what is proved holds wherever the given facts do', () => {
       atManyPoints([claim, ...given], [claim, ...given], ([holds, ...facts], where) => {
         if (facts.includes(0)) return;
         checked++;
-        if (!holds) throw new Error(`it is false at ${where()}`);
+        if (!holds) throw new Error(`it is false at ${where}`);
       });
     }),
     1000,

@@ -20,6 +20,15 @@ test('a hash of a symbolic index wraps before its remainder is taken', () => {
   expect(asFunction(hash, [i])(4)).toBe((Math.imul(4, 1103515245) + 12345) % 1000);
 });
 
+test('a negative offset is not traded for a multiple of a huge divisor', () => {
+  expect(asFunction(simplify(i.sub(2).floorMod(2 ** 31 - 1)), [i])(5)).toBe(3);
+});
+
+test('two divisions are not merged into a divisor that overflows', () => {
+  const k = new Axis('k', size('m'));
+  expect(asFunction(simplify(k.floorDiv(n).floorDiv(10 ** 9)), [k, n])(2, 3)).toBe(0);
+});
+
 test('a large stride over a symbolic axis still divides out', () => {
   expect(
     simplify(

@@ -85,7 +85,7 @@ function isProductOfSizes(expr) {
 /**
  * Calls `visit` with the values of `answers`, and a description, at many points of the variables in `given`.
  * It leaves out what the simplifier is told never happens: a negative size, a product of sizes that is zero as a
- * divisor, and a value near overflow in something that depends on a size.
+ * divisor, and sizes so large that something which depends on them comes near overflow.
  */
 export function atManyPoints(given, answers, visit) {
   const nodes = allNodes(given);
@@ -107,15 +107,18 @@ export function atManyPoints(given, answers, visit) {
       interpreter.compile(answers),
     ];
     const divisorValues = interpreter.compile(divisors);
+    const points = [];
+    let overflows = false;
     for (let point = 0; point < 12; point++) {
       const exists = axes.every((axis, i) => {
         const [extent] = extents[i]([]);
-        interpreter.cell(axis).value = pick([0, extent - 1, floor(next() * extent)]);
+        interpreter.cell(axis).value = point === 0 ? extent - 1 : pick([0, extent - 1, floor(next() * extent)]);
         return extent > 0;
       });
       if (!exists || divisorValues([]).includes(0)) continue;
-      if (symbolic.some(({ op }, i) => abs(RING[op](...operands[i]([]))) >= 2 ** 30)) continue;
-      visit(results([]), () => [n, m, ...axes].map((v) => `${v.name} = ${interpreter.cell(v).value}`).join(', '));
+      overflows ||= symbolic.some(({ op }, i) => abs(RING[op](...operands[i]([]))) >= 2 ** 30);
+      points.push([results([]), [n, m, ...axes].map((v) => `${v.name} = ${interpreter.cell(v).value}`).join(', ')]);
     }
+    if (!overflows) for (const [values, where] of points) visit(values, where);
   }
 }
