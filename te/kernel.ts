@@ -26,7 +26,7 @@ export interface Kernel {
   readonly rows: number;
   /** The last few of `stages`: those that give the outputs. */
   readonly roots: readonly Compute[];
-  /** Maps that a contraction reads many times over, such as its padded input. Each has one reader. */
+  /** Maps that a contraction reads many times over, such as its padded input. One factor reads each. */
   readonly operands: readonly Compute[];
 }
 

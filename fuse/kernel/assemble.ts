@@ -6,6 +6,7 @@ import { bind, loadRewriter, loadsOf, postOrder, substitution } from '../../ir/t
 import { Compute, computeOf, type Definition, exprsIn, mapDefinition } from '../../te/definition.ts';
 import { inliner } from '../../te/inline.ts';
 import type { Destination, Kernel } from '../../te/kernel.ts';
+import { factorsOf } from '../../te/patterns.ts';
 import { Tensor } from '../../te/tensor.ts';
 import { at, factsOf, isView, reduces } from '../facts.ts';
 import type { FusedGroup } from '../fuse.ts';
@@ -83,10 +84,11 @@ function draftStages({ plan, results }: FusedGroup): { stages: Draft[]; operands
     const reduceAxes =
       reduction?.axes.map(({ name, extent }) => (isConstant(extent, 1) ? int(0) : new Axis(name, extent))) ?? [];
     const place = substitution(bind(factsOf(stage).loops, [...point, ...reduceAxes]));
-    const isProduct = (expr: Expr): boolean =>
-      factsOf(stage).pattern === 'contraction' && expr === reduction?.sources[0];
+    // Each factor has operands of its own, even in `x · xᵀ`, since a rule places them apart.
+    const factors = factsOf(stage).pattern === 'contraction' ? factorsOf(stage.definition) : undefined;
+    const product = factors?.map((factor) => withOperands(place(factor))).reduce((a, b) => a.mul(b));
     const placed = mapDefinition(stage.definition, (expr) =>
-      toRows(inline(isProduct(expr) ? withOperands(place(expr)) : place(expr))),
+      toRows(inline(product && expr === reduction?.sources[0] ? product : place(expr))),
     );
     const definition = {
       ...placed,
