@@ -5,10 +5,11 @@ import { foldScales } from '../graph/fold-scales.ts';
 import { type Graph, type GraphLike, toGraph } from '../graph/graph.ts';
 import { interfaceOf, separateOutputs } from '../graph/interface.ts';
 import { moveChannelsLast } from '../graph/layout.ts';
+import { pairIntegers } from '../graph/pair-integers.ts';
 import { applyWinograd } from '../graph/winograd.ts';
 import type { Program } from '../ir/program.ts';
 import type { Schedule } from '../schedule/schedule.ts';
-import type { Target } from '../schedule/target.ts';
+import type { Rewrite, Target } from '../schedule/target.ts';
 import { cudaTarget, cudaTargetFor } from '../target/cuda/target.ts';
 import { wasmTarget } from '../target/wasm/target.ts';
 import { evaluateConstants, packAhead } from './compiler/ahead.ts';
@@ -34,12 +35,17 @@ export function targetFor({ target, wide = false, arch }: Pick<CompileOptions, '
   return target === 'wasm' ? wasmTarget(wide) : arch ? cudaTargetFor(arch) : cudaTarget;
 }
 
+const REWRITES: Record<Rewrite, (graph: Graph) => Graph> = {
+  'channels-last': moveChannelsLast,
+  winograd: applyWinograd,
+  'integer-pairs': pairIntegers,
+};
+
 async function optimise(given: Graph, target: Target): Promise<Graph> {
   let graph = shareCommonStages(given);
   graph = await foldConstants(graph, evaluateConstants); // before layout and fusion, which treat weights specially
   graph = foldScales(graph);
-  if (target.channelsLast) graph = moveChannelsLast(graph);
-  if (target.winograd) graph = applyWinograd(graph); // after layout, which its stages then keep
+  for (const rewrite of target.rewrites) graph = REWRITES[rewrite](graph);
   graph = await foldConstants(graph, evaluateConstants); // the weights that those passes have changed
   return separateOutputs(graph); // last, since any pass may make two outputs one
 }

@@ -40,6 +40,8 @@ export type BinaryOp =
   | ('add' | 'sub' | 'mul' | 'div' | 'min' | 'max' | 'pow' | 'atan2')
   | ('floorDiv' | 'floorMod' | 'truncDiv' | 'truncMod')
   | ('and' | 'or' | 'xor' | 'shiftLeft' | 'shiftRight')
+  // Of `int32`s that each hold two `int16`s: the sum of the two products.
+  | 'pairDot'
   | Comparison;
 
 /** What a load reads: a tensor in a definition, a buffer in a loop nest. */

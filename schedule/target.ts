@@ -3,6 +3,8 @@ import type { KernelLimits } from '../te/kernel.ts';
 import type { Pass } from './pass.ts';
 import type { Rule } from './rule.ts';
 
+export type Rewrite = 'channels-last' | 'winograd' | 'integer-pairs';
+
 /** What the shared part of the compiler needs to know about a back end. */
 export interface Target {
   /** Tried in order. The last fits every kernel. */
@@ -12,10 +14,8 @@ export interface Target {
   /** For a finished nest of a hand schedule: warnings about what it asks for and does not get. */
   readonly shortfalls?: (nest: Stmt) => readonly string[];
   readonly gpu: boolean;
-  /** Whether convolutions want their channels innermost. */
-  readonly channelsLast: boolean;
-  /** Whether large 3×3 convolutions are quicker by Winograd's method. */
-  readonly winograd?: boolean;
+  /** The rewrites of `graph/` that pay on this target. */
+  readonly rewrites: readonly Rewrite[];
   /** Whether nests that read only constants, such as the packing of weights, can run at build time. */
   readonly packsAhead: boolean;
   readonly limits: KernelLimits;

@@ -9,7 +9,11 @@ import type { Tensor } from './tensor.ts';
 export function factorsOf({ reduction }: Definition): readonly [Expr, Expr] | undefined {
   if (reduction?.sources.length !== 1 || !isSum(reduction.reducer, 0)) return undefined;
   const [source] = reduction.sources;
-  const isProduct = source.kind === 'binary' && source.op === 'mul' && source.a.touchesMemory && source.b.touchesMemory;
+  const isProduct =
+    source.kind === 'binary' &&
+    (source.op === 'mul' || source.op === 'pairDot') &&
+    source.a.touchesMemory &&
+    source.b.touchesMemory;
   return isProduct ? [source.a, source.b] : undefined;
 }
 

@@ -39,7 +39,7 @@ export function cudaTargetFor(arch: string): Target {
     ],
     passes: PASSES,
     gpu: true,
-    channelsLast: false,
+    rewrites: [],
     packsAhead: false,
     limits: { buffers: 256, rowBytes: ROW_BUDGET, parallelism: { rows: 64, work: 1 << 16 } },
   };

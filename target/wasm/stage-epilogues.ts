@@ -1,7 +1,19 @@
 import { load } from '../../ir/construct.ts';
-import { type Allocate, allocate, block, type For, makeBuffer, type Stmt, store } from '../../ir/stmt.ts';
+import type { Source } from '../../ir/expr.ts';
+import { volume } from '../../ir/shape.ts';
+import { proves } from '../../ir/simplify.ts';
+import { allocate, type Buffer, block, type For, makeBuffer, type Stmt, store } from '../../ir/stmt.ts';
 import { loadRewriter, nodesOf } from '../../ir/traverse.ts';
-import { exprsOf, mapExprs, mapStatements, readsOf, statementsOf } from '../../ir/traverse-stmt.ts';
+import {
+  type Access,
+  exprsOf,
+  mapChildren,
+  mapExprs,
+  mapStatements,
+  readsOf,
+  statementsOf,
+  writesOf,
+} from '../../ir/traverse-stmt.ts';
 import type { Pass } from '../../schedule/pass.ts';
 
 // V8 spills a value where it is defined, and an accumulator is defined inside its loop. So if a long epilogue makes
@@ -11,43 +23,62 @@ import type { Pass } from '../../schedule/pass.ts';
 const isTileLoop = (stmt: Stmt): stmt is For =>
   stmt.kind === 'for' && (stmt.mode === 'unrolled' || stmt.mode === 'vectorized');
 
-function stage(stmt: Allocate, longest: number): Stmt {
-  const { buffer, body } = stmt;
+const hasSerialLoop = (stmt: Stmt): boolean =>
+  statementsOf(stmt).some((inner) => inner.kind === 'for' && !isTileLoop(inner));
+
+/** `body` with its last statement reading copies of `accumulators`, if that is an epilogue of over `longest` operations. */
+function stage(accumulators: readonly Buffer[], body: Stmt, longest: number): Stmt | undefined {
   const parts = body.kind === 'block' ? body.statements : [];
-  const epilogue = parts.at(-1);
-  const followsLoop = parts
-    .slice(0, -1)
-    .some((part) => statementsOf(part).some((inner) => inner.kind === 'for' && !isTileLoop(inner)));
-  if (!epilogue || !followsLoop) return stmt;
-  const loops = statementsOf(epilogue).filter((inner) => inner.kind === 'for');
-  const reads = readsOf(epilogue).filter((access) => access.buffer === buffer);
+  const [reduction, epilogue] = [parts.slice(0, -1), parts.at(-1)];
+  if (!epilogue || !reduction.some(hasSerialLoop)) return undefined;
+  const inside = statementsOf(epilogue);
+  const loops = inside.filter((inner) => inner.kind === 'for');
+  const reads = readsOf(epilogue).filter(({ buffer }) => accumulators.includes(buffer));
   const operations = nodesOf(exprsOf(epilogue)).filter(
     ({ touchesMemory, kind }) => touchesMemory && kind !== 'load',
   ).length;
-  const isOneNest = statementsOf(epilogue).every(({ kind }) => kind !== 'block' && kind !== 'allocate');
-  if (operations <= longest || !isOneNest || reads.length !== 1 || loops.length === 0 || !loops.every(isTileLoop))
-    return stmt;
+  const isTileNest =
+    loops.length > 0 && loops.every(isTileLoop) && inside.every(({ kind }) => kind !== 'block' && kind !== 'allocate');
+  // The copy is made outside the epilogue's guards, so it must be in bounds without them.
+  const isOwnElement = ({ buffer, indices: [index] }: Access): boolean =>
+    index === reads[0].indices[0] && proves(index.ge(0).and(index.lt(volume(buffer.shape))));
+  if (
+    operations <= longest ||
+    !isTileNest ||
+    reads.length === 0 ||
+    !reads.every(isOwnElement) ||
+    writesOf(epilogue).some(({ buffer }) => accumulators.includes(buffer))
+  )
+    return undefined;
 
-  const tile = makeBuffer(`${buffer.name}.tile`, buffer.dtype, buffer.shape, 'local');
-  const [{ indices }] = reads;
-  const copy = loops.reduceRight(
-    (inner: Stmt, loop) => ({ ...loop, body: inner }),
-    store([{ buffer: tile, indices, value: load(buffer, indices) }]),
+  // Shared buffers are never held in registers.
+  const tiles = new Map<Source, Buffer>(
+    reads.map(({ buffer }) => [buffer, makeBuffer(`${buffer.name}.tile`, buffer.dtype, buffer.shape, 'shared')]),
   );
-  const fromTile = mapExprs(
+  const writes = reads.map(({ buffer, indices }) => ({
+    buffer: tiles.get(buffer) as Buffer,
+    indices,
+    value: load(buffer, indices),
+  }));
+  const copy = loops.reduceRight((inner: Stmt, loop) => ({ ...loop, body: inner }), store(writes));
+  const fromTiles = mapExprs(
     epilogue,
-    loadRewriter(({ source }, at) => (source === buffer ? load(tile, at) : undefined)),
+    loadRewriter(({ source }, at) => (tiles.has(source) ? load(tiles.get(source) as Buffer, at) : undefined)),
   );
-  const rolled = mapStatements(fromTile, (inner) =>
+  const rolled = mapStatements(fromTiles, (inner) =>
     inner.kind === 'for' && inner.mode === 'unrolled' ? { ...inner, mode: 'serial' } : inner,
   );
-  return allocate([tile], block([{ ...stmt, body: block([...parts.slice(0, -1), copy]) }, rolled]));
+  return allocate([...tiles.values(), ...accumulators], block([...reduction, copy, rolled]));
 }
 
 /** Runs each epilogue of more than `longest` operations from a copy of its register tile. */
 export function stageEpilogues(longest: number): Pass {
-  return {
-    name: 'stage-epilogues',
-    run: (nest) => mapStatements(nest, (stmt) => (stmt.kind === 'allocate' ? stage(stmt, longest) : stmt)),
+  const run = (stmt: Stmt): Stmt => {
+    const buffers: Buffer[] = [];
+    let body = stmt;
+    for (; body.kind === 'allocate'; body = body.body) buffers.push(body.buffer);
+    const inner = mapChildren(body, run);
+    return (buffers.length > 0 ? stage(buffers, inner, longest) : undefined) ?? allocate(buffers, inner);
   };
+  return { name: 'stage-epilogues', run };
 }

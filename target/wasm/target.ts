@@ -55,8 +55,7 @@ export function wasmTarget(wide: boolean): Target {
     passes: passesFor(wide),
     shortfalls,
     gpu: false,
-    channelsLast: true,
-    winograd: true,
+    rewrites: ['channels-last', 'winograd', 'integer-pairs'], // layout first, since the others keep the order of axes
     packsAhead: true,
     limits: { buffers: 1024, rowBytes: 1 << 18, parallelism: { rows: 2, work: 1 << 20 } },
   };

@@ -77,6 +77,7 @@ const ON_SMALL_INTEGERS: Operations<number> = {
   add: (a, b) => a + b,
   sub: (a, b) => a - b,
   mul: imul,
+  pairDot: (a, b) => ((a << 16) >> 16) * ((b << 16) >> 16) + (a >> 16) * (b >> 16),
   min,
   max,
   and: (a, b) => a & b,

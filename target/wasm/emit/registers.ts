@@ -42,7 +42,7 @@ export class Registers {
     const size = elementCount(staticShape(buffer.shape) ?? [Infinity]);
     const isKnown = (index: Expr): boolean =>
       positionsOf(index)?.every((position) => position >= 0 && position < size) ?? false;
-    return size <= MAX_ELEMENTS && indices.every(isKnown)
+    return buffer.scope === 'local' && size <= MAX_ELEMENTS && indices.every(isKnown)
       ? new Registers(
           code,
           buffer,

@@ -102,6 +102,10 @@ export function scalarBinary(code: Code, op: BinaryOp, dtype: DType, a: Ref, b: 
     case 'shiftLeft':
     case 'shiftRight':
       return shift(code, op, dtype, a, b);
+    case 'pairDot': {
+      const [x, y] = [a, b].map((operand) => code.op('i32x4.splat', operand));
+      return code.op('i32x4.extract_lane', code.op('i32x4.dot_i16x8_s', x, y), 0);
+    }
     case 'div':
     case 'pow':
     case 'atan2':

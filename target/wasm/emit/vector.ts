@@ -118,6 +118,7 @@ function floatExtreme(code: Code, op: 'min' | 'max', dtype: DType, a: Ref, b: Re
 function binaryInstruction(op: BinaryOp, dtype: DType): string | undefined {
   const shape = shapeOf(dtype);
   if (isFloat(dtype)) return FLOAT_INSTRUCTIONS[op] && `${shape}.${FLOAT_INSTRUCTIONS[op]}`;
+  if (op === 'pairDot') return 'i32x4.dot_i16x8_s';
   if (op === 'and' || op === 'or' || op === 'xor') return `v128.${op}`;
   if (['add', 'sub', 'mul', 'eq', 'ne'].includes(op)) return `${shape}.${op}`;
   const isOrdered = isWide(dtype) ? dtype === 'int64' && isComparison(op) : ['lt', 'le', 'min', 'max'].includes(op);

@@ -6,6 +6,8 @@ import { exprsIn } from '../../../te/definition.ts';
 import { packConstants } from './packing.ts';
 import { cheapestRun, lanesFor, type Machine, notConstantIn, spreadOverTasks, walkOf, workOf } from './walk.ts';
 
+const BATCH_ROWS = 8;
+
 /** A scan or a scatter takes its steps in order, and within a step uses vectors along an axis that allows them. */
 export const sequentialRule = (machine: Machine): Rule => ({
   name: 'sequential',
@@ -35,7 +37,13 @@ export const sequentialRule = (machine: Machine): Rule => ({
       const lanes = lanesFor(estimate(along.extent), most);
       packConstants(schedule, kernel, stage, { along, lanes, steps: stage.reduceAxes });
       const [vectors, lane] = stage.split(along, { factor: lanes });
-      inner.unshift(vectors);
+      // The weights of a few columns serve several rows of a batch while they are still in the cache.
+      const batch =
+        reduction && free.length > 0 && estimate(free[free.length - 1].extent) > 1
+          ? stage.split(free.pop() as Axis, { factor: BATCH_ROWS })
+          : [];
+      free.push(...batch.slice(0, 1));
+      inner.unshift(vectors, ...batch.slice(1));
       inner.push(lane);
     }
     stage.reorder(...free, ...having('ordered'), ...coupled, ...inner);

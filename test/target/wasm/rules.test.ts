@@ -1,4 +1,4 @@
-import { te, topi } from '../../../index.ts';
+import { te, tensorOf, topi } from '../../../index.ts';
 import { statementsOf } from '../../../ir/traverse-stmt.ts';
 import { randomTensor } from '../../support/tensors.ts';
 import { expectRightOnWasm } from '../../support/wasm.ts';
@@ -118,4 +118,32 @@ test('a transpose', async () => {
 test('a scan has vectors across its steps', async () => {
   const x = input('x', [9, 22]);
   await expectRule('sequential', [x], topi.cumsum(x, { axis: 0 }));
+});
+
+describe('quantised operands are multiplied two at a time', () => {
+  const extremes = (shape, dtype) =>
+    tensorOf(
+      dtype,
+      shape,
+      Array.from({ length: shape.reduce((a, b) => a * b) }, (_, i) => [255, 0, 128, 127, 3][i % 5]),
+    );
+
+  test.each([[10], [11]])('in a product of depth %i', async (depth) => {
+    const a = input('a', [9, depth], 'uint8');
+    const y = topi.matmulInteger(a, te.constant(extremes([depth, 13], 'int8')), 255, -128);
+    const { text } = await expectRule('contraction', [a], y, { runs: [{ a: extremes([9, depth], 'uint8') }] });
+    expect(text()).toContain('pairDot');
+  });
+
+  test('in a padded convolution', async () => {
+    const a = input('a', [1, 5, 6, 6], 'int8');
+    const y = topi.convInteger(a, te.constant(extremes([8, 5, 3, 3], 'uint8')), 3, 7, { padding: 1 });
+    expect((await expectRule('contraction', [a], y)).text()).toContain('pairDot');
+  });
+
+  test('but not operands that may need more than 16 bits', async () => {
+    const [a, b] = [input('a', [9, 10], 'uint8'), input('b', [10, 13], 'uint8')];
+    const { text } = await expectRule('contraction', [a, b], topi.matmulInteger(a, b, 40000, 0));
+    expect(text()).not.toContain('pairDot');
+  });
 });
