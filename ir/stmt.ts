@@ -86,6 +86,8 @@ export interface Allocate {
   readonly kind: 'allocate';
   readonly buffer: Buffer;
   readonly body: Stmt;
+  /** Set when it borrows the memory of an enclosing allocation that is not yet in use, from `offset` bytes on. */
+  readonly inside?: { readonly host: Buffer; readonly offset: number };
 }
 
 /** Waits for all the threads of a block. */

@@ -4,6 +4,7 @@ import type { Target } from '../../schedule/target.ts';
 import { capabilityOf, DEFAULT_ARCH } from './arch.ts';
 import { checkLaunch } from './passes/check-launch.ts';
 import { doubleBuffer } from './passes/double-buffer.ts';
+import { overlayShared } from './passes/overlay.ts';
 import { packVectors } from './passes/pack-vectors.ts';
 import { placeBarriers } from './passes/place-barriers.ts';
 import { tidy } from './passes/tidy.ts';
@@ -17,7 +18,8 @@ import { stencilRule } from './rules/stencil.ts';
 const PASSES: readonly Pass[] = [
   dropOptionalGuards,
   doubleBuffer,
-  checkLaunch, // after double-buffer, which doubles shared memory
+  overlayShared,
+  checkLaunch, // after the passes that change how much shared memory is needed
   placeBarriers, // before pack-vectors, while each access is still one formula
   packVectors,
   tidy,

@@ -1,5 +1,6 @@
 import { CASES, graphOf } from '../../bench/cuda/cases.ts';
-import { buildCuda, describeWith, expectRight } from '../support/cuda.ts';
+import { te, topi } from '../../index.ts';
+import { buildCuda, describeWith, expectRight, input } from '../support/cuda.ts';
 
 const EVERY_CASE = CASES.flatMap((each) => ['float32', 'float16'].map((dtype) => [each.name, dtype, each]));
 
@@ -21,6 +22,14 @@ test.each(EVERY_CASE)('%s in %s builds with every knob, at sizes that fill a GPU
 });
 
 describeWith('g++', 'the largest tiles', () => {
+  test('keep a long float16 sum in blocks', async () => {
+    const [a, b] = [input('a', [9, te.size('k')], 'float16'), input('b', [te.size('k'), 6], 'float16')];
+    const options = { knobs: { tiling: 0 }, dims: [{ k: 4200 }, { k: 0 }], tolerance: { rtol: 2e-3, atol: 1e-3 } };
+    expect((await expectRight({ inputs: [a, b], outputs: { y: topi.matmul(a, b) } }, options)).rules).toEqual([
+      'tensor-core',
+    ]);
+  });
+
   test.each([
     ['float32', 1e-4],
     ['float16', 2e-2],

@@ -5,12 +5,12 @@ import type { Axis, Expr, Load } from '../../../ir/expr.ts';
 import type { CudaImplementation, Intrinsic } from '../../../ir/intrinsic.ts';
 import { flatIndex } from '../../../ir/shape.ts';
 import { polynomialOf, simplify } from '../../../ir/simplify.ts';
-import { type Buffer, type For, type Stmt, threadIndex } from '../../../ir/stmt.ts';
+import { type Buffer, type For, type Stmt, threadIndex, type Write } from '../../../ir/stmt.ts';
 import { loadsOf, usesAny } from '../../../ir/traverse.ts';
 import { exprsOf, statementsOf } from '../../../ir/traverse-stmt.ts';
 import { TENSOR_CORE_TILE } from '../../../schedule/intrinsics.ts';
 import { type Tile, tileOf, tilesOf } from '../../../schedule/tensorize.ts';
-import { type Launch, WARP } from '../launch.ts';
+import { type Launch, TILE_ALIGNMENT, WARP } from '../launch.ts';
 import type { Names } from './names.ts';
 import { typeName } from './operations.ts';
 import { braces, commentText } from './text.ts';
@@ -19,9 +19,11 @@ import type { Evaluation } from './values.ts';
 // In the loop nest, every lane of a warp has a whole copy of the accumulators that tensor cores update. Here the warp
 // gets one copy, as opaque fragments, so the loops that clear, merge and store the accumulators are replaced too.
 
-export const TILE_ALIGNMENT = 32;
 const SHAPE = `${TENSOR_CORE_TILE}, ${TENSOR_CORE_TILE}, ${TENSOR_CORE_TILE}`;
 export const ACCUMULATOR_TYPE = `wmma::fragment<wmma::accumulator, ${SHAPE}, float>`;
+
+const WHOLE_TILES =
+  'the sums can only be copied out whole; compute them in a shared stage of their own, and finish them in another';
 
 function refuse(buffer: Buffer, cause: string): never {
   throw new TopiError('schedule', `cannot use tensor cores with ${quote(buffer.name)}: ${cause}`);
@@ -71,6 +73,12 @@ export class IntrinsicWriter {
 
   private readsFragment(value: Expr): boolean {
     return loadsOf([value]).some(({ source }) => this.fragments.has(source as Buffer));
+  }
+
+  /** Refuses a write that would take a fragment apart. */
+  checkPlain({ buffer, value }: Write): void {
+    if (this.fragments.size > 0 && (this.fragments.has(buffer) || this.readsFragment(value)))
+      refuse(buffer, WHOLE_TILES);
   }
 
   /** The code in place of `loop`, if it is one to replace. */
@@ -149,11 +157,7 @@ export class IntrinsicWriter {
   private move(target: Load, value: Expr, axes: readonly Axis[], guards: readonly Expr[]): string[] {
     const buffer = target.source as Buffer;
     const tile = (element: Expr | undefined): Tile =>
-      (element?.kind === 'load' && tileOf(element, axes, axes)) ||
-      refuse(
-        buffer,
-        'the sums can only be copied out whole; compute them in a shared stage of their own, and finish them in another',
-      );
+      (element?.kind === 'load' && tileOf(element, axes, axes)) || refuse(buffer, WHOLE_TILES);
     if (this.fragments.has(buffer)) {
       if (value.kind === 'const') {
         return this.locate([tile(target)], ([sums]) => [

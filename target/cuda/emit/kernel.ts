@@ -2,7 +2,7 @@ import { intervalOf } from '../../../ir/bounds.ts';
 import { isConstant, load, ramp } from '../../../ir/construct.ts';
 import type { Expr, Fault, Size } from '../../../ir/expr.ts';
 import type { Routine } from '../../../ir/program.ts';
-import { dimension, flatIndex } from '../../../ir/shape.ts';
+import { dimension, estimateVolume, flatIndex } from '../../../ir/shape.ts';
 import { proves, simplify } from '../../../ir/simplify.ts';
 import {
   BLOCK_AXES,
@@ -130,15 +130,15 @@ export function emitKernel(routine: Routine, name: string, faultCode: (fault: Fa
   }
   const direct = [BLOCK_AXES.filter((_, i) => !strided.includes(i)), THREAD_AXES];
   lines = [...direct.flatMap((axes) => declare(axes, String)), ...lines];
+  // Unless told that one block at a time will do, ptxas spills parts of a register tile to fit another block.
+  const hasTile = statements.some(
+    (stmt) => stmt.kind === 'allocate' && stmt.buffer.scope === 'local' && estimateVolume(stmt.buffer.shape) >= 16,
+  );
+  const bounds = `${Math.max(1, launch.threads)}${hasTile ? ', 1' : ''}`;
   const legend = sizes.flatMap((size) =>
     size.definition ? [`// ${names.of(size)} is ${commentText(size.name)}`] : [],
   );
   const signature = wrapList(`${name}(`, parameters, ') {');
-  lines = [
-    `__global__ void __launch_bounds__(${Math.max(1, launch.threads)})`,
-    ...signature,
-    ...indent([...legend, ...lines]),
-    '}',
-  ];
+  lines = [`__global__ void __launch_bounds__(${bounds})`, ...signature, ...indent([...legend, ...lines]), '}'];
   return { name, lines, launch, sizes, faults, takesTable };
 }

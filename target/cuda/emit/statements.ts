@@ -13,8 +13,8 @@ import {
 import { loadsOf } from '../../../ir/traverse.ts';
 import { exprsOf, statementsOf } from '../../../ir/traverse-stmt.ts';
 import { exchangesOf } from '../all-reduce.ts';
-import { type Launch, launchOf, VECTOR_BYTES } from '../launch.ts';
-import { ACCUMULATOR_TYPE, IntrinsicWriter, TILE_ALIGNMENT } from './intrinsics.ts';
+import { type Launch, launchOf, TILE_ALIGNMENT, VECTOR_BYTES } from '../launch.ts';
+import { ACCUMULATOR_TYPE, IntrinsicWriter } from './intrinsics.ts';
 import { loopName, type Names, positionName } from './names.ts';
 import { typeName } from './operations.ts';
 import { braces, indent } from './text.ts';
@@ -124,6 +124,7 @@ export class StatementWriter implements Surroundings {
 
   private store({ writes }: Store): string[] {
     const [{ buffer, indices, value }] = writes;
+    for (const write of writes) this.intrinsics.checkPlain(write);
     if (value.lanes > 1 && value.kind === 'load') {
       const ends = [load(buffer, indices.map(firstLane)), load(value.source, value.indices.map(firstLane))];
       const { lines, results } = this.evaluate(ends);
@@ -151,12 +152,19 @@ export class StatementWriter implements Surroundings {
     return [...lines, ...held, ...assignments];
   }
 
-  private allocation({ buffer, body }: Allocate): string[] {
+  private allocation({ buffer, body, inside }: Allocate): string[] {
     const name = this.names.declare(buffer);
     const { fragments } = this.intrinsics;
     const extents = buffer.shape.map((extent) => `[${isConstant(extent, 0) ? 1 : extent}]`);
     if (fragments.has(buffer))
       return [`${ACCUMULATOR_TYPE} ${name}${extents.slice(0, -2).join('')};`, ...this.write(body)];
+    if (inside) {
+      const address = `reinterpret_cast<char *>(&${this.nameOf(inside.host)}) + ${inside.offset}`;
+      return [
+        `auto &${name} = *reinterpret_cast<${typeName(buffer.dtype)}(*)${extents.join('')}>(${address});`,
+        ...this.write(body),
+      ];
+    }
     const stores = statementsOf(body).filter((stmt) => stmt.kind === 'store');
     const reads = loadsOf(exprsOf(body)).filter(({ source }) => source === buffer);
     const isVectored = [...reads, ...stores.flatMap(({ writes }) => writes.filter((w) => w.buffer === buffer))].some(

@@ -6,7 +6,7 @@ import { type Buffer, type For, isThreadAxis, type Stmt } from '../../../ir/stmt
 import { statementsOf, writesOf } from '../../../ir/traverse-stmt.ts';
 import type { Pass } from '../../../schedule/pass.ts';
 import { exchangesOf } from '../all-reduce.ts';
-import { boundLoops, LIMITS, launchOf } from '../launch.ts';
+import { boundLoops, LIMITS, launchOf, padded } from '../launch.ts';
 
 function refuse(message: string): never {
   throw new TopiError('schedule', message);
@@ -52,18 +52,17 @@ function bytesIn(buffer: Buffer): number {
 }
 
 /** The shared memory that a nest's block needs. */
-export function sharedBytesOf(nest: Stmt): number {
+function sharedBytesOf(nest: Stmt): number {
   const launch = launchOf(nest);
   const needs = statementsOf(nest).flatMap((stmt) => {
     if (stmt.kind === 'allReduce') return exchangesOf(stmt, launch).map(({ sharedBytes }) => sharedBytes);
-    return stmt.kind === 'allocate' && stmt.buffer.scope === 'shared' ? [bytesIn(stmt.buffer)] : [];
+    return stmt.kind === 'allocate' && stmt.buffer.scope === 'shared' && !stmt.inside ? [bytesIn(stmt.buffer)] : [];
   });
-  // Each array may be padded to the alignment of a tensor-core tile.
-  return needs.reduce((total, bytes) => total + Math.ceil(bytes / 32) * 32, 0);
+  return needs.reduce((total, bytes) => total + padded(bytes), 0);
 }
 
 function checkMemory(nest: Stmt): void {
-  const buffers = statementsOf(nest).flatMap((stmt) => (stmt.kind === 'allocate' ? [stmt.buffer] : []));
+  const buffers = statementsOf(nest).flatMap((stmt) => (stmt.kind === 'allocate' && !stmt.inside ? [stmt.buffer] : []));
   const check = (kind: string, used: readonly Buffer[], bytes: number, limit: number): void => {
     if (bytes <= limit) return;
     const parts = used.map((buffer) => `${bytesIn(buffer)} for ${quote(buffer.name)}`).join(', ');

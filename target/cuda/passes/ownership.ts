@@ -15,6 +15,8 @@ export interface Touch {
   readonly writes: boolean;
   /** Two touches with one owner meet at an element only within one thread. */
   readonly owners: readonly string[];
+  /** The buffer whose memory this one borrows. */
+  readonly host?: Buffer;
 }
 
 /** Where a statement stands: the thread axis that each variable is an index of, and the guards around it. */
@@ -33,9 +35,7 @@ function digitOf(indices: readonly Expr[], axis: ThreadAxis, extent: number, pos
   const isIndex = (expr: Expr): boolean => expr.kind === 'axis' && position.axisOf.get(expr) === axis;
   const isPinned = (guard: Expr): boolean =>
     guard.kind === 'binary' && guard.op === 'eq' && isIndex(guard.a) && isConstant(guard.b, 0);
-  // What the nest gives to the first lane of a warp, tensor cores do with all of them.
-  const mayBeWarp = axis === 'threadIdx.x' && extent === WARP;
-  if (extent === 1 || (!mayBeWarp && position.guards.flatMap(conjuncts).some(isPinned))) return 'first';
+  if (extent === 1 || position.guards.flatMap(conjuncts).some(isPinned)) return 'first';
   for (const [dimension, index] of indices.entries()) {
     const [[own, ...more], others] = partition(polynomialOf(index), isIndex);
     if (!own || more.length > 0 || own.factors.length > 1 || own.coefficient < 0) continue;
@@ -53,7 +53,9 @@ function digitOf(indices: readonly Expr[], axis: ThreadAxis, extent: number, pos
 export function touchOf({ buffer, indices }: Access, writes: boolean, isOwn: boolean, position: Position): Touch {
   if (indices.some((index) => index.touchesMemory)) return { buffer, indices, writes, owners: [] };
   const digits = THREAD_AXES.map((axis, i) => digitOf(indices, axis, position.launch.block[i], position));
-  const owners = digits.includes(undefined) ? [] : [digits.join()];
+  // What a nest gives to the first lane of a warp, tensor cores write with all of them.
+  const mayBeByWarp = !isOwn && digits[0] === 'first' && position.launch.block[0] === WARP;
+  const owners = digits.includes(undefined) || mayBeByWarp ? [] : [digits.join()];
   if (isOwn && indices.some((index) => diverges(index, position))) {
     const nameOf = (named: { readonly name: string }): string =>
       position.axisOf.get(named as Var) ?? JSON.stringify(named.name);

@@ -33,11 +33,11 @@ const BARRIER: Placed = { stmt: { kind: 'barrier' }, head: [], tail: [], waits: 
 
 /** Whether two threads could meet at an element, one of them writing it. */
 function conflict(earlier: readonly Touch[], later: readonly Touch[], inOneIteration: boolean): boolean {
-  const races = (a: Touch, b: Touch): boolean =>
-    a.buffer === b.buffer &&
-    (a.writes || b.writes) &&
-    !a.owners.some((owner) => b.owners.includes(owner)) &&
-    !(inOneIteration && inDifferentHalves(a, b));
+  const overlap = (a: Touch, b: Touch): boolean =>
+    a.buffer === b.buffer
+      ? !a.owners.some((owner) => b.owners.includes(owner)) && !(inOneIteration && inDifferentHalves(a, b))
+      : a.host === b.buffer || b.host === a.buffer;
+  const races = (a: Touch, b: Touch): boolean => (a.writes || b.writes) && overlap(a, b);
   return earlier.some((a) => later.some((b) => races(a, b)));
 }
 
@@ -76,6 +76,9 @@ function placeIn(nest: Stmt): Stmt {
   const launch = launchOf(nest);
   if (launch.threads <= 1) return nest;
   const written = new Set(writesOf(nest).map(({ buffer }) => buffer));
+  const hosts = new Map(
+    statementsOf(nest).flatMap((stmt) => (stmt.kind === 'allocate' ? [[stmt.buffer, stmt.inside?.host]] : [])),
+  );
   const isVisible = (buffer: Buffer): boolean => buffer.scope !== 'local' && written.has(buffer);
 
   const ownTouches = (stmt: Stmt, position: Position): Placed => {
@@ -85,7 +88,10 @@ function placeIn(nest: Stmt): Stmt {
     const touches = [reads, writes].flatMap((accesses) =>
       accesses
         .filter(({ buffer }) => isVisible(buffer))
-        .map((access) => touchOf(access, accesses === writes, isOwn(access.buffer), position)),
+        .map((access) => ({
+          ...touchOf(access, accesses === writes, isOwn(access.buffer), position),
+          host: hosts.get(access.buffer),
+        })),
     );
     return { stmt, head: touches, tail: touches, waits: false };
   };

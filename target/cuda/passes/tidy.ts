@@ -80,7 +80,10 @@ function withoutUnitAxes(nest: Stmt): Stmt {
     return buffer ? { ...access, buffer, indices: keep(access.indices, access.buffer) } : access;
   };
   return mapStatements(mapExprs(nest, reads), (stmt) => {
-    if (stmt.kind === 'allocate') return { ...stmt, buffer: squeezed.get(stmt.buffer) ?? stmt.buffer };
+    if (stmt.kind === 'allocate') {
+      const inside = stmt.inside && { ...stmt.inside, host: squeezed.get(stmt.inside.host) ?? stmt.inside.host };
+      return { ...stmt, buffer: squeezed.get(stmt.buffer) ?? stmt.buffer, inside };
+    }
     if (stmt.kind !== 'allReduce') return stmt.kind === 'store' ? store(stmt.writes.map(moved)) : stmt;
     const accesses = stmt.buffers.map((buffer) => moved({ buffer, indices: stmt.indices }));
     return { ...stmt, buffers: accesses.map(({ buffer }) => buffer), indices: accesses[0].indices };

@@ -1,5 +1,6 @@
 import { bytesOf, isHalf } from '../../../ir/dtype.ts';
 import type { Axis, Expr } from '../../../ir/expr.ts';
+import { BLOCK_AXES } from '../../../ir/stmt.ts';
 import { bind, substitution } from '../../../ir/traverse.ts';
 import { TENSOR_CORE_TILE, tensorCores } from '../../../schedule/intrinsics.ts';
 import { type Knob, type Rule, scheduleFor } from '../../../schedule/rule.ts';
@@ -47,7 +48,9 @@ function chooseTiling(
 }
 
 function bindBlocks(stage: Stage, batch: Axis, row: Axis, column: Axis): void {
-  stage.bind(batch, 'blockIdx.z').bind(row, 'blockIdx.y').bind(column, 'blockIdx.x');
+  // Only x has room for any number of blocks, so it goes to an axis that depends on a symbol.
+  const axes = [column, row, batch].sort((a, b) => Number(isFixed([a])) - Number(isFixed([b])));
+  for (const [i, axis] of axes.entries()) stage.bind(axis, BLOCK_AXES[i]);
 }
 
 /** Has the block copy a tile of `operand` into shared memory at each step of `reader`. Padding spreads the banks. */
@@ -148,9 +151,11 @@ export function tensorCoreRule(capability: number): Rule {
       const tiling = chooseTiling(product, CORE_TILINGS, CORE_UNIT, knob);
       const { warps, repeats } = tiling;
       const [height, width] = tileOf(tiling, CORE_UNIT);
-      const fits = (step: number, copies: number, padding = 0): boolean => {
-        const operandBytes = 2 * Math.max((height + width) * (step + 8), step * (height + width + 16));
-        return 4 * height * (width + padding) + copies * operandBytes <= LIMITS.sharedBytes;
+      // The operands' tiles lie inside the sums' if they fit there, since the sums are stored only at the end.
+      const fits = (step: number, copies: number): boolean => {
+        const operandBytes = 2 * copies * Math.max((height + width) * (step + 8), step * (height + width + 16));
+        const sumBytes = 4 * height * (width + 4);
+        return operandBytes <= sumBytes || sumBytes + operandBytes <= LIMITS.sharedBytes;
       };
       const depthStep = knob(
         'depth',
@@ -183,8 +188,7 @@ export function tensorCoreRule(capability: number): Rule {
       bindBlocks(epilogue, axes[0], iBlock, jBlock);
       cooperate(epilogue, tile, threads, lanesFor(root.outputs));
 
-      const stage = stageOf(schedule, sums).computeAt(epilogue, jBlock).setScope('shared');
-      if (fits(depthStep, isDoubled ? 2 : 1, 4)) stage.storageAlign(axes[1], 8, 4);
+      const stage = stageOf(schedule, sums).computeAt(epilogue, jBlock).setScope('shared').storageAlign(axes[1], 8, 4);
       const [iWarp, iRepeat, i] = splitInto(stage, axes[1], [repeats[0], TENSOR_CORE_TILE]);
       const [jWarp, jRepeat, j] = splitInto(stage, axes[2], [repeats[1], TENSOR_CORE_TILE]);
       const [step, kRepeat, k] = splitInto(stage, depth, [depthStep / TENSOR_CORE_TILE, TENSOR_CORE_TILE]);

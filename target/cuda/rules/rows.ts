@@ -12,7 +12,7 @@ import { LIMITS, WARP } from '../launch.ts';
 import { isDenseAlong, lanesDividing, lanesFor } from './addresses.ts';
 import { rowBytesOf, withFlatRows } from './flat-rows.ts';
 import { inlinerOf } from './rewrite.ts';
-import { FULL_GRID, isFixed, pointsIn, powerOfTwo, stageOf } from './spread.ts';
+import { FULL_GRID, isFixed, pointsIn, powerOfTwo, splitInto, stageOf } from './spread.ts';
 
 /** How a block is laid over rows: `across` rows, each with `along` threads. */
 interface Team {
@@ -100,8 +100,7 @@ function shareRow(stage: Stage, data: readonly Axis[], { along, alongAxis, lanes
   if (axes.length === 0) return;
   const whole = stage.fuse(...axes);
   const lanes = sharesData && reduceAxes.length > 0 ? 1 : lanesDividing(whole, widest);
-  const [vectors, lane] = lanes > 1 ? stage.split(whole, { factor: lanes }) : [whole];
-  const [step, thread] = stage.split(vectors, { factor: along });
+  const [step, thread, lane] = splitInto(stage, whole, lanes > 1 ? [along, lanes] : [along]);
   stage.bind(thread, alongAxis);
   if (sharesData) stage.reorder(thread, step);
   if (lane) sharesData ? stage.vectorize(lane) : stage.unroll(lane);

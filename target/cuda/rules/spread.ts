@@ -1,4 +1,5 @@
 import { isConstant } from '../../../ir/construct.ts';
+import { elementCount } from '../../../ir/dtype.ts';
 import type { Axis } from '../../../ir/expr.ts';
 import { estimate } from '../../../ir/shape.ts';
 import { THREAD_AXES } from '../../../ir/stmt.ts';
@@ -43,19 +44,17 @@ export function spread(stage: Stage, axes: readonly Axis[], threads: number): [b
 export function cooperate(stage: Stage, axes: readonly Axis[], threads: readonly number[], lanes = 1): void {
   stage.reorder(...axes);
   const [last, lane] = lanes > 1 ? stage.split(axes[axes.length - 1], { factor: lanes }) : axes.slice(-1);
-  let rest = stage.fuse(...axes.slice(0, -1), last);
-  for (const [i, count] of threads.entries()) {
-    const [outer, thread] = stage.split(rest, { factor: count });
-    stage.bind(thread, THREAD_AXES[i]);
-    rest = outer;
-  }
-  stage.unroll(rest);
+  const [step, ...own] = splitInto(stage, stage.fuse(...axes.slice(0, -1), last), threads.toReversed());
+  for (const [i, thread] of own.toReversed().entries()) stage.bind(thread, THREAD_AXES[i]);
+  stage.unroll(step);
   if (lane) stage.vectorize(lane);
 }
 
 /** Cuts `axis` into an outer loop and one loop for each of `factors`, which are listed outermost first. */
 export function splitInto(stage: Stage, axis: Axis, factors: readonly number[]): Axis[] {
   const parts = [axis];
-  for (const factor of factors.toReversed()) parts.splice(0, 1, ...stage.split(parts[0], { factor }));
+  // Largest first, so that only the first split can overshoot and need a guard.
+  for (const i of factors.keys())
+    parts.push(...stage.split(parts.pop() as Axis, { factor: elementCount(factors.slice(i)) }));
   return parts;
 }

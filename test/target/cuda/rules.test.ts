@@ -69,6 +69,12 @@ describeWith('g++', 'the CUDA rules', () => {
     expect(new Set(rules)).toEqual(new Set(['row']));
   });
 
+  test('many reductions of one input fit in shared memory', async () => {
+    const x = input('x', [200, 40], 'float64');
+    const outputs = { ...Array.from({ length: 14 }, (_, i) => topi.sum(topi.add(x, i), { axis: 0 })) };
+    expect(new Set((await expectRight({ inputs: [x], outputs })).rules)).toEqual(new Set(['reduction']));
+  });
+
   test('a row is read from global memory once', async () => {
     const x = input('x', [64, 512]);
     const { source } = await written((await expectRight({ inputs: [x], outputs: { y: topi.softmax(x) } })).artifact);

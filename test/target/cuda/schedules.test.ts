@@ -111,6 +111,37 @@ function dotProducts(term = (a, b) => b.mul(a), depth = 12) {
   return { graph: byHand([a, b], [[c, arrange]]), c, dot4 };
 }
 
+/** A 16 × 16 product of halves for one warp. The options each break one of the tensor cores' rules. */
+function warpProduct({ lanes = 32, scope = 'shared', padding = 8, finish = (sum) => sum } = {}) {
+  const [a, b] = [input('A', [16, 32], 'float16'), input('B', [32, 16], 'float16')];
+  const k = te.reduceAxis(32, 'k');
+  const sums = te.compute([16, 16], (i, j) => finish(te.sum(a.at(i, k).mul(b.at(k, j)), k, { dtype: 'float32' })), {
+    name: 'S',
+  });
+  const arrange = (y, s) => {
+    const [block, row] = y.split(y.axes[0], { parts: 1 });
+    y.bind(block, 'blockIdx.x').bind(y.split(y.fuse(row, y.axes[1]), { factor: lanes })[1], 'threadIdx.x');
+    const stage = s.stage(sums).computeAt(y, block).setScope('shared');
+    for (const operand of [a, b]) {
+      const cache = s.stage(s.cacheRead(operand, scope, [stage])).computeAt(y, block);
+      cache.storageAlign(cache.axes[0], 16, padding);
+    }
+    stage.reorder(stage.split(k, { factor: 16 })[0], ...stage.axes).tensorize(stage.axes[0], tensorCores.float16);
+  };
+  return byHand([a, b], [[te.compute([16, 16], (i, j) => sums.at(i, j).max(0)), arrange]]);
+}
+
+describeWith('g++', 'tensor cores by hand', () => {
+  test('multiply', () => expectRight(warpProduct()));
+
+  test.each([
+    [{ lanes: 16 }, /threadIdx.x must be the 32 lanes/],
+    [{ scope: 'local' }, /"A.local": its tiles must be in shared memory/],
+    [{ padding: 1 }, /multiple of 16 bytes apart; use storageAlign/],
+    [{ finish: (sum) => sum.add(1) }, /can only be copied out whole/],
+  ])('are refused with %o', (options, message) => expect(buildCuda(warpProduct(options))).rejects.toThrow(message));
+});
+
 describe('tensorize', () => {
   test('is refused where the loops compute something else, or only part of a tile', () => {
     expect(() => lower(dotProducts((a, b) => a.add(b)).graph.schedule)).toThrow(
