@@ -1,9 +1,11 @@
 import { planArena } from '../../fuse/memory.ts';
 import type { ModelInterface } from '../../graph/interface.ts';
-import { bytesIn, bytesOf } from '../../ir/dtype.ts';
+import { constant } from '../../ir/construct.ts';
+import { bytesIn, bytesOf, type DType, elementCount } from '../../ir/dtype.ts';
 import { TopiError } from '../../ir/errors.ts';
+import type { Expr } from '../../ir/expr.ts';
 import type { KernelInfo, Place, Program, Routine } from '../../ir/program.ts';
-import { estimateVolume, volume } from '../../ir/shape.ts';
+import { estimateVolume, type Shape, staticShape, volume } from '../../ir/shape.ts';
 import type { Tensor } from '../../te/tensor.ts';
 
 /** A call whose arguments are still tensors, each standing for its own memory. */
@@ -41,6 +43,14 @@ function packWeights(tensors: readonly Tensor[], places: Map<Tensor, Place>): Ui
   return weights;
 }
 
+/** A constant wherever the shape is known, which is how a target tells that it is. */
+function sizeInBytes(shape: Shape, dtype: DType): Expr {
+  const known = staticShape(shape);
+  return known
+    ? constant(elementCount(known) * bytesOf(dtype), 'int64')
+    : volume(shape).cast('int64').mul(bytesOf(dtype));
+}
+
 /** Gives every tensor a place: with the caller, among the weights, or in the arena for as long as steps use it. */
 export function link({ inputTensors, outputTensors, steps, ...rest }: Unlinked): Program {
   const places = new Map<Tensor, Place>();
@@ -56,7 +66,7 @@ export function link({ inputTensors, outputTensors, steps, ...rest }: Unlinked):
   const { slots, slotOf } = planArena(
     temporaries.map(([{ shape, dtype }, span]) => ({
       ...span,
-      bytes: volume(shape).cast('int64').mul(bytesOf(dtype)),
+      bytes: sizeInBytes(shape, dtype),
       roughBytes: estimateVolume(shape) * bytesOf(dtype),
     })),
   );
