@@ -5,6 +5,7 @@ import { foldScales } from '../graph/fold-scales.ts';
 import { type Graph, type GraphLike, toGraph } from '../graph/graph.ts';
 import { interfaceOf, separateOutputs } from '../graph/interface.ts';
 import { moveChannelsLast } from '../graph/layout.ts';
+import { numberUnnamedNodes } from '../graph/node-names.ts';
 import { pairIntegers } from '../graph/pair-integers.ts';
 import { applyWinograd } from '../graph/winograd.ts';
 import type { Program } from '../ir/program.ts';
@@ -42,7 +43,7 @@ const REWRITES: Record<Rewrite, (graph: Graph) => Graph> = {
 };
 
 async function optimise(given: Graph, target: Target): Promise<Graph> {
-  let graph = shareCommonStages(given);
+  let graph = shareCommonStages(numberUnnamedNodes(given));
   graph = await foldConstants(graph, evaluateConstants); // before layout and fusion, which treat weights specially
   graph = foldScales(graph);
   for (const rewrite of target.rewrites) graph = REWRITES[rewrite](graph);

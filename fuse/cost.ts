@@ -91,7 +91,7 @@ function obstacle(stage: Compute, uses: readonly Use[], hasRows: boolean): strin
   const isInPlace = ({ owner, indices }: Use): boolean =>
     !hasRows && !reduces(owner) && readsOwnIndex(indices, owner.definition.axes);
   return isTable && !uses.every(isInPlace)
-    ? `${nameOf(stage)} shares work between neighbouring elements, which other loops would undo`
+    ? `${nameOf(stage)} is a transform whose neighbouring elements share work, so it needs loops of its own`
     : undefined;
 }
 

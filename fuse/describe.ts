@@ -79,11 +79,11 @@ export function describeFusion(
   for (const [i, group] of groups.entries()) {
     const { members } = group.plan;
     for (const input of inputsOf(members)) {
-      const consumer = (members.find(({ inputs }) => inputs.includes(input)) as Compute).name;
+      const consumers = distinct(members.filter(({ inputs }) => inputs.includes(input)).map(({ name }) => name));
       for (const writer of writers.get(input) ?? []) {
-        boundaries
-          .get(writer)
-          ?.push({ producer: nodeOf(input), consumer, group: names[i], reason: reasonBetween(writer, group) });
+        const reason = reasonBetween(writer, group);
+        for (const consumer of consumers)
+          boundaries.get(writer)?.push({ producer: nodeOf(input), consumer, group: names[i], reason });
       }
     }
   }

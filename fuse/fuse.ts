@@ -7,7 +7,7 @@ import { piecesBehind } from './concatenation.ts';
 import type { Group } from './group-graph.ts';
 import type { GroupPlan } from './legality.ts';
 import type { Merger } from './merger.ts';
-import { partition } from './partition.ts';
+import { attentionsAround, partition } from './partition.ts';
 
 /** A result that a kernel stores: in its own buffer, or in a concatenation's at the indices that `place` gives. */
 export interface Result {
@@ -55,6 +55,19 @@ function storeIntoConcatenations(merger: Merger, results: Map<Group, Result[]>, 
   }
 }
 
+/** Why two neighbours are two kernels. Where they look like part of an attention, that is the more telling answer. */
+function reasonApart(merger: Merger, ends: readonly Group[]): string {
+  const verdict = merger.judge(ends);
+  if (typeof verdict !== 'string') return 'each had joined another neighbour first';
+  const three = ends
+    .flatMap((end) => attentionsAround(merger, end))
+    .find((all) => ends.every((end) => all.includes(end)));
+  const asAttention = three && merger.judge(three);
+  return typeof asAttention === 'string'
+    ? `a reduction between two products can join both, but ${asAttention}`
+    : verdict;
+}
+
 /** Decides the kernels of a graph. With `enabled` off, each operator is a kernel of its own. */
 export function fuse(graph: Graph, limits: KernelLimits, enabled = true): Fusion {
   const merger = partition(graph, limits, enabled);
@@ -73,10 +86,12 @@ export function fuse(graph: Graph, limits: KernelLimits, enabled = true): Fusion
   }
   return {
     groups: [...origins.keys()],
-    reasonBetween: (producer, consumer) => {
-      if (!enabled) return 'fusion is turned off';
-      const verdict = merger.judge([producer, consumer].map((group) => origins.get(group) as Group));
-      return typeof verdict === 'string' ? verdict : 'each had joined another neighbour first';
-    },
+    reasonBetween: (...ends) =>
+      enabled
+        ? reasonApart(
+            merger,
+            ends.map((group) => origins.get(group) as Group),
+          )
+        : 'fusion is turned off',
   };
 }

@@ -21,8 +21,17 @@ export const MAX_MEMBERS = 256;
 /** Each reduction of a kernel keeps its accumulators, and then its result, in registers. */
 const MAX_REDUCTIONS = 12;
 
-const kindOf = (stage: Compute): string =>
-  factsOf(stage).pattern === 'stencil' ? 'a sliding window' : 'a product or convolution';
+/** Why reductions that are not an attention cannot share a kernel with the `anchors` among them. */
+function clashOf(reductions: readonly Compute[], anchors: readonly Compute[]): string {
+  if (anchors.length > 2)
+    return `one kernel would need ${anchors.length} tiled loop nests, and even an attention has only two`;
+  // Name two that no kernel holds together: the ends of an attention do fit, and so do the rows between them.
+  const [first, last] = [reductions[0], reductions[reductions.length - 1]];
+  const ends = [first, last].filter(isAnchor);
+  if (ends.length === 2) return `${nameOf(first)} and ${nameOf(last)} each need tiled loops of their own`;
+  const other = isAnchor(last) ? first : last;
+  return `${nameOf(ends[0] ?? anchors[0])} is computed in tiles, and the reduction ${nameOf(other)} needs whole rows`;
+}
 
 /** Whether the products of an attention can run a block of rows at a time, each against one whole operand. */
 function checkAttention(products: readonly Compute[], frame: Frame, limits: KernelLimits): string | undefined {
@@ -55,9 +64,7 @@ function checkKinds(members: readonly Compute[]): string | undefined {
     [reductions[0], reductions.at(-1)].every(
       (stage, i) => stage === anchors[i] && factsOf(stage).pattern === 'contraction',
     );
-  if (isAttention) return undefined;
-  const other = reductions.find((stage) => stage !== anchors[0]) as Compute;
-  return `${nameOf(anchors[0])} is ${kindOf(anchors[0])}, whose tiles do not fit the loops of the reduction ${nameOf(other)}`;
+  return isAttention ? undefined : clashOf(reductions, anchors);
 }
 
 function checkBuffers(
@@ -83,7 +90,9 @@ function checkRows({ members, frame, spaces, hasRows }: GroupPlan, limits: Kerne
       total + estimateVolume((spaces.get(stage) as Factoring).restShape) * bytesOf(stage.outputs[0].dtype),
     0,
   );
-  return bytes > limits.rowBytes ? `a row would keep ${bytes} bytes, and the limit is ${limits.rowBytes}` : undefined;
+  return bytes > limits.rowBytes
+    ? `a row of ${nameOf(reductions[0])} would keep ${bytes} bytes, and the limit is ${limits.rowBytes}`
+    : undefined;
 }
 
 /** Plans `members`, which are in order, as one kernel, or says why they cannot or should not be one. */
@@ -111,7 +120,10 @@ export function planGroup(
     if (!space || (space.restShape.length > 0 && !mayBeLong)) {
       const last = stage === first ? (members.at(-1) as Compute) : stage;
       if (!reduces(first)) return `${nameOf(first)} and ${nameOf(last)} must both be stored, and have different shapes`;
-      return `${nameOf(last)} does not use each element of ${nameOf(first)} in one place, so it cannot run in the same loops`;
+      if (!space) return `${nameOf(last)} skips or overlaps elements of ${nameOf(first)}, so they cannot share loops`;
+      return reduces(stage)
+        ? `${nameOf(last)} needs many results of ${nameOf(first)} at once`
+        : `${nameOf(last)} uses each result of ${nameOf(first)} many times, so it cannot be its epilogue`;
     }
     spaces.set(stage, space);
   }

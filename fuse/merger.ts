@@ -100,7 +100,10 @@ export class Merger {
     const plan = size(all) > MAX_MEMBERS ? tooMany : this.plan(all.flatMap(({ members }) => members));
     if (typeof plan !== 'string')
       return !accept || accept(plan) ? all : 'it is not the kind of group that was looked for';
-    const reason = between.length > 0 ? `${nameOf(between[0].members[0])} lies between them, and ${plan}` : plan;
+    const reason =
+      between.length > 0
+        ? `${nameOf(between[0].members[0])} lies between them and would have to join, but ${plan}`
+        : plan;
     this.#refusals.set(question, reason);
     return reason;
   }

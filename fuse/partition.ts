@@ -89,15 +89,22 @@ const joinOperands: Phase = (merger) =>
     ),
   );
 
+/** Each way to see `rows` as the middle of an attention: a product before it, itself, and a product after it. */
+export function attentionsAround({ graph }: Merger, rows: Group): Group[][] {
+  if (hasAnchor(rows) || !hasReduction(rows)) return [];
+  const isOneProduct = ({ members }: Group): boolean =>
+    members
+      .filter(isAnchor)
+      .map((stage) => factsOf(stage).pattern)
+      .join() === 'contraction';
+  const [before, after] = [graph.producers(rows), graph.consumers(rows)].map((groups) => groups.filter(isOneProduct));
+  return before.flatMap((first) => after.map((second) => [first, rows, second]));
+}
+
 /** A product, a row group and a second product. Either pair alone would gain nothing. */
 const joinAttention: Phase = (merger) => {
   for (const stage of merger.stages.filter((each) => reduces(each) && !isAnchor(each))) {
-    const rows = merger.graph.groupOf(stage);
-    if (hasAnchor(rows)) continue;
-    const [before, after] = [merger.graph.producers(rows), merger.graph.consumers(rows)].map((groups) =>
-      groups.filter(hasAnchor),
-    );
-    before.some((first) => after.some((second) => typeof merger.merge([first, rows, second]) !== 'string'));
+    attentionsAround(merger, merger.graph.groupOf(stage)).some((three) => typeof merger.merge(three) !== 'string');
   }
 };
 
@@ -162,7 +169,10 @@ const PHASES: readonly Phase[] = [
 /** With fusion off, the stages of one operator still make one kernel where they can. */
 const joinWithinNodes: Phase = (merger) =>
   untilSettled(() =>
-    mergeEdges(merger, ({ labels: a }, { labels: b }) => a.origin !== undefined && a.origin.node === b.origin?.node),
+    mergeEdges(
+      merger,
+      ({ labels: a }, { labels: b }) => a.origin !== undefined && a.origin.node === b.origin?.node && a.name === b.name,
+    ),
   );
 
 function joinRequired(merger: Merger, names: readonly string[]): void {
