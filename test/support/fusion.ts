@@ -1,0 +1,76 @@
+import { compile } from '../../driver/compile.ts';
+import { instantiate } from '../../driver/wasm/instantiate.ts';
+import { evaluate, readGraph, te } from '../../index.ts';
+import { emitWasm } from '../../target/wasm/emit.ts';
+import { expectClose, randomInputs, randomTensor } from './tensors.ts';
+
+export const input = (name, shape, dtype = 'float32') => te.placeholder(shape, { name, dtype });
+
+let seed = 100;
+/** A constant with values of its own. */
+export const weights = (...shape) => te.constant(randomTensor(shape, 'float32', seed++));
+
+/**
+ * A graph.json from shapes by name, and nodes as `name: [op, ...operands, attrs?]`. Its output is the last node, unless
+ * `outputs` lists others. The nodes in `unfused` get `"fuse": false`.
+ */
+export function model(shapes, nodes, { outputs = Object.keys(nodes).slice(-1), unfused = [], ...rest } = {}) {
+  const graph = {
+    inputs: Object.entries(shapes).map(([name, given]) => ({ name, ...(given.dtype ? given : { shape: given }) })),
+    nodes: Object.entries(nodes).map(([name, [op, ...operands]]) => ({
+      name,
+      op,
+      inputs: operands.filter((operand) => typeof operand !== 'object'),
+      attrs: operands.find((operand) => typeof operand === 'object'),
+      fuse: unfused.includes(name) ? false : undefined,
+    })),
+    outputs,
+    ...rest,
+  };
+  return readGraph(Buffer.from(JSON.stringify(graph)), { format: 'json' });
+}
+
+/** Each group as the names of its nodes in alphabetical order, such as `a b`. */
+export const membersOf = (groups) =>
+  groups.map(({ members }) =>
+    members
+      .map(({ name }) => name)
+      .sort()
+      .join(' '),
+  );
+
+/** The reason of each boundary, under a key such as `a -> b`. */
+export const reasonsOf = (groups) =>
+  Object.fromEntries(
+    groups.flatMap(({ boundaries }) => boundaries.map((edge) => [`${edge.producer} -> ${edge.consumer}`, edge.reason])),
+  );
+
+/** The groups alone, which is quick at any size. */
+export const groupsOf = async (graph, target = 'wasm') => (await compile(graph, { target })).groups;
+
+/** Compiles for wasm, runs once for each of `dims`, compares with `truth`, and gives what was compiled. */
+export async function expectSameResults(graph, { dims = [{}], truth, tolerance, ...options } = {}) {
+  const compiled = await compile(graph, { target: 'wasm', ...options });
+  const code = await emitWasm(compiled.program, { variants: [{ relaxed: false, threads: false }] });
+  const loaded = await instantiate(compiled.program, code);
+  for (const sizes of dims) {
+    const inputs = randomInputs(graph.inputs, sizes);
+    const got = await loaded.run(inputs);
+    const wanted = truth ? truth(inputs) : evaluate(graph, inputs);
+    expect(Object.keys(got)).toEqual(Object.keys(wanted));
+    for (const name of Object.keys(wanted)) expectClose(got[name], wanted[name], tolerance);
+  }
+  await loaded.dispose();
+  return compiled;
+}
+
+/** Checks the results on wasm, and on both targets the kernels: their number, or `membersOf` them. Gives wasm's groups. */
+export async function expectKernels(graph, wanted, options) {
+  const { groups } = await expectSameResults(graph, options);
+  const summary = (list) => (typeof wanted === 'number' ? list.length : membersOf(list));
+  expect({ wasm: summary(groups), cuda: summary(await groupsOf(graph, 'cuda')) }).toEqual({
+    wasm: wanted,
+    cuda: wanted,
+  });
+  return groups;
+}
