@@ -1,4 +1,4 @@
-// Tutorial 4: CUDA schedules by hand. It needs g++, and no GPU.
+// Tutorial 4: CUDA schedules by hand. It needs g++, and no GPU. 04-cuda-schedules.md walks through it.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
@@ -6,6 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build, createSchedule, evaluate, lower, type TensorValue, te, tensorOf } from '../index.ts';
+import { step } from './support.ts';
 
 /** Small whole numbers, whose sums are exact in any order. */
 function example(rows: number, columns: number): TensorValue {
@@ -13,45 +14,41 @@ function example(rows: number, columns: number): TensorValue {
   return tensorOf('float32', [rows, columns], elements);
 }
 
+step(1, 'A reduction');
 const n = te.size('n');
 const A = te.placeholder([n, 72], { name: 'A' });
 const B = te.placeholder([72, 40], { name: 'B' });
 const k = te.reduceAxis(72, 'k');
 
-// 1. A reduction. Each row gets a warp, and each block four rows. Binding a reduction axis to threads makes them
-// combine their sums with shuffles. Neither factor needs to divide its extent.
 const total = te.compute([n], (i) => te.sum(A.at(i, k), k), { name: 'total' });
 const rows = createSchedule([total]);
 const t = rows.stage(total);
 const [block, row] = t.split(t.axes[0], { factor: 4 });
 const [, lane] = t.split(k, { factor: 32 });
 t.bind(block, 'blockIdx.x').bind(row, 'threadIdx.y').bind(lane, 'threadIdx.x');
-console.log(`${lower(rows)}\n`);
+console.log(String(lower(rows)));
 
-// The emulator compiles the very text that nvcc would. With a GPU, call load() without options.
 const sums = { inputs: [A], outputs: [total], schedule: rows };
 const summer = await (await build(sums, { target: 'cuda' })).load({ emulate: true });
 assert.deepEqual(await summer.run({ A: example(10, 72) }), evaluate(sums, { A: example(10, 72) }));
 await summer.dispose();
 
-// 2. A product. A block of 8 × 8 threads computes 32 × 32 results, and each thread keeps 4 × 4 of them in registers:
-// a reduction has one accumulator for each point of the data loops that stand inside its reduction loops.
+step(2, 'A product');
 const C = te.compute([n, 40], (i, j) => te.sum(A.at(i, k).mul(B.at(k, j)), k), { name: 'C' });
 const tiles = createSchedule([C]);
 const c = tiles.stage(C);
 const [iBlock, jBlock, iTile, jTile] = c.tile(c.axes[0], c.axes[1], 32, 32);
 const [iThread, jThread, i, j] = c.tile(iTile, jTile, 4, 4);
-const [step, kInner] = c.split(k, { factor: 8 });
-c.reorder(step, kInner, i, j).unroll(i).vectorize(j);
+const [kOuter, kInner] = c.split(k, { factor: 8 });
+c.reorder(kOuter, kInner, i, j).unroll(i).vectorize(j);
 c.bind(iBlock, 'blockIdx.y').bind(jBlock, 'blockIdx.x').bind(iThread, 'threadIdx.y').bind(jThread, 'threadIdx.x');
 
-// At each step the block's threads copy a tile of each operand into shared memory, 16 bytes each, and fetch the next
-// tile while they use this one. The compiler works out the tiles' bounds and where the barriers go.
+step(3, 'Shared memory');
 for (const operand of [A, B]) {
   const cache = tiles.stage(tiles.cacheRead(operand, 'shared', [C]));
   const [vector, element] = cache.split(cache.axes[1], { factor: 4 });
   const [y, x] = cache.split(cache.fuse(cache.axes[0], vector), { factor: 8 });
-  cache.computeAt(c, step).bind(y, 'threadIdx.y').bind(x, 'threadIdx.x').vectorize(element).doubleBuffer();
+  cache.computeAt(c, kOuter).bind(y, 'threadIdx.y').bind(x, 'threadIdx.x').vectorize(element).doubleBuffer();
 }
 
 const product = { inputs: [A, B], outputs: [C], schedule: tiles };
@@ -63,7 +60,7 @@ for (const size of [1, 45]) {
 }
 await multiplier.dispose();
 
-// 3. The same files in a C++ program of your own: 04-cuda-schedules.cpp. Here it is linked against the emulator.
+step(4, 'From C++');
 const folder = mkdtempSync(join(tmpdir(), 'topi-tutorial-'));
 try {
   await artifact.write(folder);
@@ -73,7 +70,7 @@ try {
   const sources = [join(root, 'tutorials/04-cuda-schedules.cpp'), 'model.cu', join(emulator, 'emulator.cpp')];
   execFileSync('g++', ['-std=c++17', `-I${emulator}`, '-I.', '-x', 'c++', ...sources, '-o', 'main'], { cwd: folder });
   const printed = execFileSync(join(folder, 'main'), { encoding: 'utf8' });
-  console.log(`\nfrom C++: ${printed}`);
+  console.log(`\n// The C++ program prints: ${printed}`);
   assert.equal(printed, '50 x 40, from 432 to 432\n');
 } finally {
   rmSync(folder, { recursive: true });

@@ -32,6 +32,7 @@ for (const seconds of ['2', '2']) {
 // 3. Every candidate has a line, and none was tried twice.
 const lines = readFileSync(records, 'utf8').trim().split('\n');
 console.log(`${lines.length} records, the first being\n${lines[0]}\n`);
+assert(lines.length > 1);
 assert.equal(new Set(lines.map((line) => JSON.stringify(JSON.parse(line).knobs))).size, lines.length);
 
 // 4. Build with the records. The speed may change; the answer does not.

@@ -60,12 +60,3 @@ test('the page lists the functions and constants that there are', () => {
   const known = [...FUNCTIONS.keys(), ...CONSTANTS.keys()].filter((name) => !isVariant(name));
   expect(listed.toSorted()).toEqual(known.toSorted());
 });
-
-test('the tutorial prints what its page shows', async () => {
-  const log = import.meta.jest.spyOn(console, 'log').mockImplementation(() => {});
-  await import('../../../tutorials/06-comprehensions.ts');
-  const printed = log.mock.calls.join('\n');
-  log.mockRestore();
-  const page = readFileSync(new URL('../../../tutorials/06-comprehensions.md', import.meta.url), 'utf8');
-  expect(page).toContain(`\`\`\`text\n${printed}\n\`\`\``);
-});

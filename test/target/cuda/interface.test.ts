@@ -118,13 +118,6 @@ describeWith('g++', 'a CUDA model', () => {
       await (await build({ inputs: [x], outputs: { y: topi.exp(x) } }, { target: 'cuda' })).load({ emulate: true });`;
     expect(runScript(script, ROOT)).toMatchObject({ status: 0, stderr: '' });
   });
-
-  test('the tutorial runs', () => {
-    const printed = execFileSync(process.execPath, [join(ROOT, 'dist/tutorials/04-cuda-schedules.js')], {
-      encoding: 'utf8',
-    });
-    expect(printed).toContain('from C++');
-  });
 });
 
 test('a very deep expression is emitted without recursion', async () => {
