@@ -120,7 +120,8 @@ export function planGroup(
     if (!space || (space.restShape.length > 0 && !mayBeLong)) {
       const last = stage === first ? (members.at(-1) as Compute) : stage;
       if (!reduces(first)) return `${nameOf(first)} and ${nameOf(last)} must both be stored, and have different shapes`;
-      if (!space) return `${nameOf(last)} skips or overlaps elements of ${nameOf(first)}, so they cannot share loops`;
+      if (!space)
+        return `${nameOf(last)} does not match ${nameOf(first)} element for element, so they cannot share loops`;
       return reduces(stage)
         ? `${nameOf(last)} needs many results of ${nameOf(first)} at once`
         : `${nameOf(last)} uses each result of ${nameOf(first)} many times, so it cannot be its epilogue`;

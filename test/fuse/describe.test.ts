@@ -61,7 +61,7 @@ test.each([
   [{ ...ATTENTION, y: ['softmax', 'mixed'] }, '"h" is computed in tiles, and the reduction "y" needs whole rows'],
   [{ h: ['sum', 'x', { axis: 1 }], y: ['argmax', 'h'] }, '"y" needs many results of "h" at once'],
   [{ h: H, y: ['broadcast_to', 'h', { shape: [3, 8, 8] }] }, '"y" uses each result of "h" many times'],
-  [{ h: H, y: ['strided_slice', 'h', { begin: [1], end: [4] }] }, '"y" skips or overlaps elements of "h"'],
+  [{ h: H, y: ['strided_slice', 'h', { begin: [1], end: [4] }] }, '"y" does not match "h" element for element'],
   [{ h: ['cumsum', 'x', { axis: 1 }], y: ['abs', 'h'] }, '"h" is a scan, whose steps run in order'],
 ])('a boundary has its own reason: %j', async (nodes, reason) => {
   const reasons = reasonsOf(await groupsOf(await model({ x: [8, 8] }, nodes)));
