@@ -1,5 +1,5 @@
 import { int, isConstant } from '../../ir/construct.ts';
-import { quote, TopiError } from '../../ir/errors.ts';
+import { quote } from '../../ir/errors.ts';
 import { Axis, type Expr, Size, type Var } from '../../ir/expr.ts';
 import { type Requirement, requirement } from '../../ir/requirement.ts';
 import { dimension } from '../../ir/shape.ts';
@@ -8,7 +8,7 @@ import { onWarning, warn } from '../../ir/warnings.ts';
 import { reduceAxis } from '../../te/reduce.ts';
 import { type Read, sizeOf, Translator } from './expression.ts';
 import { CONSTANTS } from './functions.ts';
-import { MAX_INDICES, MAX_SIZE_FORMULA } from './limits.ts';
+import { MAX_INDICES } from './limits.ts';
 import { inferRound } from './ranges.ts';
 import { misspelt, type Scope } from './scope.ts';
 import { checkRank, declarationOf, openSymbol } from './shapes.ts';
@@ -129,10 +129,6 @@ class Ranges {
 
   settle(index: Index, length: Expr, start: Expr = int(0)): void {
     const extent = dimension(length);
-    if (String(extent).length > MAX_SIZE_FORMULA) {
-      const problem = `the range of ${quote(index.name)} needs a formula past the limit of ${MAX_SIZE_FORMULA} characters`;
-      throw new TopiError('limit', `${problem}; state it with "where", or fix the sizes with --dim`);
-    }
     const axis = this.written.includes(index) ? new Axis(index.name, extent) : reduceAxis(extent, index.name);
     this.axes.set(index, axis);
     this.values.set(index.standIn, axis.add(start));

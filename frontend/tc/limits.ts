@@ -12,8 +12,6 @@ export const MAX_EXPANSION = 100_000;
 export const MAX_LENGTH = 1_000_000;
 /** Of one statement. */
 export const MAX_INDICES = 32;
-/** Characters in the formula of an inferred size, which can double with each statement. */
-export const MAX_SIZE_FORMULA = 4000;
 
 interface Measure {
   readonly depth: number;

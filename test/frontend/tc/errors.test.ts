@@ -115,18 +115,16 @@ describe('limits', () => {
           .join(' * ')}`,
       ),
     ],
-    [
-      'a size that doubles',
-      over(
-        `T0(i) = X(i) ${range(40)
-          .map((i) => `T${i + 1}(i) = T${i}(2*i) + T${i}(i + 3)`)
-          .join(' ')}`,
-      ),
-    ],
     ['text', ' '.repeat(1_000_001)],
   ])('too much of %s is refused', (_, text) => {
     const { code, message } = refusalOf(() => graphOf(text));
     expect([code, message.length < 600]).toEqual(['limit', true]);
+  });
+
+  test('a size whose formula doubles with each statement needs none', () => {
+    const statements = range(40).map((i) => `T${i + 1}(i) = T${i}(2*i) + T${i}(i + 3)`);
+    const { outputs } = graphOf(over(`T0(i) = X(i) ${statements.join(' ')} Y(i) = T40(i)`));
+    expect(String(outputs.get('Y').shape[0]).length).toBeLessThan(1000);
   });
 
   test('what is just inside them runs', () => {
