@@ -6,6 +6,7 @@ import { instantiate } from '../../driver/wasm/instantiate.ts';
 import { evaluate, TopiError } from '../../index.ts';
 import { bytesIn, isFloat } from '../../ir/dtype.ts';
 import { scalarsOf } from '../../ir/scalar.ts';
+import { onWarning } from '../../ir/warnings.ts';
 import { hasRelaxedSimd } from '../../runtime/wasm/load.ts';
 import { emitWasm } from '../../target/wasm/emit.ts';
 
@@ -79,7 +80,10 @@ async function programOf(trial, tally) {
   tally.trials++;
   try {
     const knobs = trial.choose && (await knobsOf(trial));
-    const { program } = await compile(trial.graph, { ...trial.options, knobs });
+    const { program } = await onWarning(
+      () => {},
+      () => compile(trial.graph, { ...trial.options, knobs }),
+    );
     trial.verify?.();
     tally.accepted++;
     if (!trial.refusedCalls) tally.acceptedWithEveryCall++;

@@ -24,6 +24,7 @@ class Builder {
   }
 
   fresh(shape, dtype, constantChance) {
+    if (this.inputs.points(shape) > MAX_POINTS * this.inputs.scale) throw new TopiError('limit', 'too large');
     const node = { tensor: this.inputs.add(this.dice, shape, dtype, constantChance), reads: [], rounds: false };
     this.lines.push(String(node.tensor));
     return node;

@@ -54,12 +54,14 @@ export class Scheduler {
     const { dice } = this;
     const readers = this.readers(stage.record.op.outputs[0]);
     let host = readers.at(-1);
-    if (!host || (readers.length > 1 && dice.chance(0.8))) return;
-    while (host.record.placement === 'inline' || (!host.record.isOutput && dice.chance(0.1))) {
+    if (!host || (readers.length > 1 && dice.chance(0.9))) return;
+    while (host.record.placement === 'inline' || (siteOf(host.record) && dice.chance(0.15))) {
       host = this.readers(host.record.op.outputs[0])[0];
     }
     const vector = host.loops.findIndex((axis) => modeOf(host.record, axis) === 'vectorized');
-    const axis = this.choose(host.loops, (each) => vector < 0 || host.loops.indexOf(each) < vector);
+    const replaced = host.loops.indexOf(host.record.tensorized?.axis);
+    const isOutside = (each) => [vector, replaced].every((depth) => depth < 0 || host.loops.indexOf(each) < depth);
+    const axis = this.choose(host.loops, isOutside);
     if (!axis) return;
     stage.computeAt(host, axis);
     if (this.gpu && stage.record.scope === 'shared' && dice.chance(0.7)) this.spread(stage, ['threadIdx.x']);
@@ -68,7 +70,10 @@ export class Scheduler {
 
   /** Binds the inner part of a data loop to threads, and if asked the outer part to blocks. */
   spread(stage, [thread, block]) {
-    const axis = this.loop(stage, ['data']) ?? this.loop(stage, ['coupled', 'reduce']);
+    const replaced = stage.record.tensorized ? stage.loops.slice(-2) : [];
+    const [axis] = [['data'], ['coupled', 'reduce']].flatMap(
+      (roles) => this.loop(stage, roles, (each) => !replaced.includes(each)) ?? [],
+    );
     if (!axis) return;
     const [outer, inner] = stage.split(axis, { factor: this.dice.pick([2, 3, 4, 8, 32, 40]) });
     if (![...stage.record.modes.values()].includes(thread)) stage.bind(inner, thread);
@@ -192,8 +197,14 @@ export const MOVES = {
     (stage, s) => s.schedule.stages.some((other) => areSiblings(stage, other)),
     (s, stage) => {
       const leader = s.stage((other) => areSiblings(stage, other));
-      if (leader?.loops.length > 0)
-        stage.computeWith(leader, leader.loops[areAlike(stage, leader, 1) ? s.dice.int(0, 1) : 0]);
+      if (!leader?.loops.length) return;
+      if (s.gpu && !isBound(leader) && !isBound(stage) && stage.loops.length > 0) {
+        const factor = s.dice.pick([2, 3, 8]);
+        const [[outer, inner]] = [leader, stage].map((each) => each.split(each.loops[0], { factor }));
+        leader.bind(outer, 'blockIdx.x').bind(inner, 'threadIdx.x');
+      }
+      const lastBlock = leader.loops.findLastIndex((axis) => modeOf(leader.record, axis).startsWith('block'));
+      stage.computeWith(leader, leader.loops[Math.max(lastBlock, areAlike(stage, leader, 1) ? s.dice.int(0, 1) : 0)]);
     },
   ],
   computeInline: [2, (stage) => isMovable(stage) && stage.reduceAxes.length === 0, (_, stage) => stage.computeInline()],

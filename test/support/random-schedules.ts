@@ -42,7 +42,7 @@ export function scheduleTrial({ seed, stages, steps }, target, prefix = '') {
     }
   };
   // With the threads bound first, what is then computed inside their loops needs barriers.
-  bindAll((stage) => !isInner(stage) && seed % 2 === 0);
+  bindAll((stage) => !isInner(stage) && seed % 3 !== 1);
   for (const stepSeed of schedule.stages.length > 0 ? steps : []) {
     const scheduler = new Scheduler(schedule, new Dice(stepSeed), gpu);
     const isOpen = ([name, [, suits]]) =>
