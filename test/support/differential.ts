@@ -55,16 +55,20 @@ function compare(name, got, want, tally) {
   }
 }
 
+function unlessRefused(evaluation) {
+  try {
+    return evaluation();
+  } catch (error) {
+    if (error instanceof TopiError) return undefined;
+    throw error;
+  }
+}
+
 /** Each run's inputs with its outputs, or with none where the evaluator refuses those sizes. */
 function expectations({ graph, runs, expect = (inputs) => evaluate(graph, inputs) }) {
-  return runs.map((inputs) => {
-    try {
-      return { inputs, outputs: expect(inputs) };
-    } catch (error) {
-      if (error instanceof TopiError) return { inputs };
-      throw error;
-    }
-  });
+  const all = runs.map((inputs) => ({ inputs, outputs: unlessRefused(() => expect(inputs)) }));
+  // `expect` may be refused for an operand that no output reads, as `isnan` of an integer does not.
+  return all.filter(({ inputs, outputs }) => outputs || !unlessRefused(() => evaluate(graph, inputs)));
 }
 
 /** Settings of every knob that the tuner might try. */
