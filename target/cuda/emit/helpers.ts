@@ -3,6 +3,8 @@ import { postOrder } from '../../../ir/traverse.ts';
 // The small functions that generated code calls where C's own operators mean something else. A file gets only those
 // that it uses.
 
+export const SLOT_ALIGNMENT = 256;
+
 const DEVICE = '__device__ __forceinline__';
 const generic = (comment: string, signature: string, body: string): string =>
   `${comment && `// ${comment}\n`}template <typename T>\n${DEVICE} T ${signature} {\n  ${body}\n}`;
@@ -188,6 +190,15 @@ int64_t size_mul(int64_t a, int64_t b) {
 }`,
   size_max: `int64_t size_max(int64_t a, int64_t b) {
   return a > b ? a : b;
+}`,
+  take_slot: `// Adds room for the largest of some buffers to a workspace of this many bytes, and gives its offset.
+template <int Count>
+size_t take_slot(size_t &bytes, const int64_t (&sizes)[Count]) {
+  const size_t offset = bytes;
+  int64_t largest = 0;
+  for (int64_t size : sizes) largest = size_max(largest, size);
+  bytes += (size_t(largest) + ${SLOT_ALIGNMENT - 1}) / ${SLOT_ALIGNMENT} * ${SLOT_ALIGNMENT};
+  return offset;
 }`,
   launch: `// Starts a kernel, unless its grid is empty.
 template <typename... Parameters, typename... Arguments>

@@ -5,11 +5,11 @@ import { volume } from '../../../ir/shape.ts';
 import { simplify } from '../../../ir/simplify.ts';
 import { LIMITS } from '../launch.ts';
 import { FIRST_FAULT, FIRST_SHAPE_ERROR, GENERAL_ERRORS, signatures } from './header.ts';
+import { SLOT_ALIGNMENT } from './helpers.ts';
 import { HostSizes } from './host-sizes.ts';
 import { type Kernel, mayExceedGrid } from './kernel.ts';
 import { braces, commentText, stringLiteral, wrapList } from './text.ts';
 
-const SLOT_ALIGNMENT = 256;
 /** As many addresses as `write_addresses` takes at once. */
 const ADDRESSES_PER_LAUNCH = 256;
 
@@ -21,16 +21,16 @@ function reservedBytes(kernels: ReadonlyMap<Routine, Kernel>): number {
   return Math.ceil(needs.reduce((a, b) => Math.max(a, b), 0) / SLOT_ALIGNMENT) * SLOT_ALIGNMENT;
 }
 
-/** The greatest of a slot's sizes, with the constant ones compared now. */
-function largestOf(sizes: readonly Expr[]): Expr {
+/** A slot's sizes, with only the greatest of the constant ones. */
+function distinctSizes(sizes: readonly Expr[]): Expr[] {
   const known = sizes.reduce((most, size) => Math.max(most, constantOf(size) ?? 0), 0);
-  const open = [...new Set(sizes)].filter(({ kind }) => kind !== 'const').map((size) => size.cast('int64'));
-  return [...open, ...(known > 0 || open.length === 0 ? [constant(known, 'int64')] : [])].reduce((a, b) => a.max(b));
+  const open = [...new Set(sizes)].filter(({ kind }) => kind !== 'const');
+  return known > 0 || open.length === 0 ? [...open, constant(known, 'int64')] : open;
 }
 
 /** The size of the workspace, unless it depends on a symbol. */
 export function workspaceBytes({ slots }: Program, kernels: ReadonlyMap<Routine, Kernel>): number | null {
-  const largest = slots.map((sizes) => constantOf(largestOf(sizes)) ?? Number.NaN);
+  const largest = slots.map((sizes) => constantOf(distinctSizes(sizes)[0]) ?? Number.NaN);
   const total = largest.reduce((sum, bytes) => sum + Math.ceil(bytes / SLOT_ALIGNMENT) * SLOT_ALIGNMENT, 0);
   return Number.isNaN(total) ? null : reservedBytes(kernels) + total;
 }
@@ -85,10 +85,13 @@ size_t plan_workspace([[maybe_unused]] const int64_t *dims, [[maybe_unused]] siz
       [],
       (sizes) => [
         `size_t bytes = ${reservedBytes(kernels)};`,
-        ...slots.map((needs, i) => {
-          const largest = sizes.text(largestOf(needs));
-          return `slots[${i}] = bytes, bytes += (size_t(${largest}) + ${SLOT_ALIGNMENT - 1}) / ${SLOT_ALIGNMENT} * ${SLOT_ALIGNMENT};`;
-        }),
+        ...slots.flatMap((needs, i) =>
+          wrapList(
+            `slots[${i}] = take_slot(bytes, {`,
+            distinctSizes(needs).map((size) => sizes.text(size)),
+            '});',
+          ),
+        ),
         'return bytes;',
       ],
     ),

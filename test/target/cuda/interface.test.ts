@@ -120,6 +120,12 @@ describeWith('g++', 'a CUDA model', () => {
   });
 });
 
+test('the manifest gives the size of the workspace', async () => {
+  const x = input('x', [1000]);
+  const { artifact } = await buildCuda({ inputs: [x], outputs: { y: topi.exp(topi.exp(x)) } }, { fuse: false });
+  expect(artifact.manifest.scratchBytes).toBe(4096);
+});
+
 test('a very deep expression is emitted without recursion', async () => {
   const x = input('x', [4]);
   const y = te.compute([4], (i) => Array.from({ length: 10_000 }).reduce((value) => te.sin(value), x.at(i)));
