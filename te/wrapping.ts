@@ -1,7 +1,8 @@
 import { extreme, intervalOf } from '../ir/bounds.ts';
 import { bitcast, constant, withOperands } from '../ir/construct.ts';
+import { asDivisor } from '../ir/divide.ts';
 import { integerRange } from '../ir/dtype.ts';
-import type { Expr } from '../ir/expr.ts';
+import type { Expr, Size } from '../ir/expr.ts';
 import { exprOf, type Term } from '../ir/polynomial.ts';
 import type { Requirement } from '../ir/requirement.ts';
 import { expandSizes } from '../ir/shape.ts';
@@ -22,6 +23,9 @@ const isUnbounded = (expr: Expr): boolean =>
 /** Sums and products are the same with and without wrapping, until something else looks at them. */
 const isRing = (expr: Expr): boolean =>
   expr.dtype === 'int32' && 'op' in expr && ['add', 'sub', 'mul', 'neg'].includes(expr.op);
+
+const isDivision = (expr: Expr): boolean =>
+  expr.dtype === 'int32' && expr.kind === 'binary' && /^(floor|trunc)(Div|Mod)$/.test(expr.op);
 
 function unsigned(expr: Expr): Expr {
   const asUnsigned = (leaf: Expr): Expr => (leaf.kind === 'const' ? leaf.cast('uint32') : bitcast(leaf, 'uint32'));
@@ -60,12 +64,18 @@ export function allowForWrapping(definition: Definition): { definition: Definiti
     return expr;
   };
 
+  // The simplifier also takes a size that divides not to be 0. That is so if the stage would then be empty.
+  const extents = definition.axes.flatMap(({ extent }) => extent.vars);
+  const mayBeZero = (divisor: Expr): boolean =>
+    asDivisor(polynomialOf(divisor))?.factors.some((size) => !extents.includes(size as Size)) ?? false;
+
   const visitor = (isPlain: (term: Term) => boolean, inIndex?: (expr: Expr) => Expr): ((expr: Expr) => Expr) =>
     rewriter({
       before: (expr) => (expr.kind === 'load' ? inIndex?.(expr) : undefined),
       after: (expr, operands) => {
         if (expr.kind === 'load' || (isRing(expr) && !expr.touchesMemory)) return withOperands(expr, operands);
         const settled = operands.map((operand) => settle(operand, isPlain));
+        if (inIndex && isDivision(expr) && mayBeZero(settled[1])) settled[1] = unsigned(settled[1]);
         const isGuard = inIndex && expr.kind === 'select' && expr.lazy;
         return withOperands(expr, isGuard ? settled.with(0, inIndex(expr.condition)) : settled);
       },

@@ -34,3 +34,11 @@ test('an index with an ordinary stride is required to fit in 32 bits', async () 
     'compute "y": an index would reach 2159940000, past the limit of 32 bits',
   );
 });
+
+test('dividing by a size that is 0 gives 0', () => {
+  const outputs = {
+    quotient: te.compute([3], (i) => n.mul(i).floorDiv(n)),
+    remainder: te.compute([3], (i) => i.floorMod(n).lt(n)),
+  };
+  return expectAsEvaluated({ inputs: [x], outputs }, { sizes: [{ n: 0 }, { n: 2 }] });
+});
