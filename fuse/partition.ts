@@ -1,7 +1,6 @@
 import type { Graph } from '../graph/graph.ts';
 import { bytesOf } from '../ir/dtype.ts';
 import { quote, TopiError } from '../ir/errors.ts';
-import { printExpr } from '../ir/print-expr.ts';
 import { estimateVolume } from '../ir/shape.ts';
 import { simplify } from '../ir/simplify.ts';
 import { loadsOf } from '../ir/traverse.ts';
@@ -10,7 +9,6 @@ import type { KernelLimits } from '../te/kernel.ts';
 import type { Tensor } from '../te/tensor.ts';
 import { factsOf, isAnchor, isView, reduces } from './facts.ts';
 import type { Group } from './group-graph.ts';
-import type { GroupPlan } from './legality.ts';
 import { Merger } from './merger.ts';
 
 // Greedy merging. Each phase offers one kind of merge, and an earlier phase has the first claim on a stage.
@@ -22,17 +20,12 @@ const hasReduction = ({ members }: Group): boolean => members.some(reduces);
 const hasAnchor = ({ members }: Group): boolean => members.some(isAnchor);
 
 /** Offers the two ends of every edge that passes `test`, and tells whether any merged. */
-function mergeEdges(
-  merger: Merger,
-  test: (producer: Compute, consumer: Compute) => boolean,
-  accept?: (plan: GroupPlan) => boolean,
-): boolean {
+function mergeEdges(merger: Merger, test: (producer: Compute, consumer: Compute) => boolean): boolean {
   let changed = false;
   for (const consumer of merger.stages) {
     for (const producer of producersOf(consumer.inputs)) {
       const ends = [merger.graph.groupOf(producer), merger.graph.groupOf(consumer)];
-      if (ends[0] !== ends[1] && test(producer, consumer) && typeof merger.merge(ends, accept) !== 'string')
-        changed = true;
+      if (ends[0] !== ends[1] && test(producer, consumer) && typeof merger.merge(ends) !== 'string') changed = true;
     }
   }
   return changed;
@@ -108,15 +101,13 @@ const joinAttention: Phase = (merger) => {
   }
 };
 
-/** How a stage walks over `tensor`, with its axes named by position. */
-function walkOf(stage: Compute, tensor: Tensor): string {
-  const { loops } = factsOf(stage);
-  const nameOf = (named: { readonly name: string }): string =>
-    `${(loops as readonly object[]).indexOf(named)}${'extent' in named ? '' : named.name}`;
-  const [{ indices }] = loadsOf(exprsIn(stage.definition)).filter(({ source }) => source === tensor);
-  const role = (index: (typeof indices)[number]): string =>
-    index.kind === 'axis' ? String(stage.definition.axes.includes(index)) : printExpr(index, { nameOf });
-  return indices.map((index) => role(simplify(index))).join();
+/** How a stage walks over `tensor`: for each subscript, whether it is a data axis, a reduction axis or neither. */
+function walkOf({ definition }: Compute, tensor: Tensor): string {
+  const [{ indices }] = loadsOf(exprsIn(definition)).filter(({ source }) => source === tensor);
+  return indices
+    .map(simplify)
+    .map((index) => (index.kind === 'axis' ? definition.axes.includes(index) : index.kind))
+    .join();
 }
 
 /** Stages that read all of one tensor in the same way read it once. */
@@ -169,10 +160,7 @@ const PHASES: readonly Phase[] = [
 /** With fusion off, the stages of one operator still make one kernel where they can. */
 const joinWithinNodes: Phase = (merger) =>
   untilSettled(() =>
-    mergeEdges(
-      merger,
-      ({ labels: a }, { labels: b }) => a.origin !== undefined && a.origin.node === b.origin?.node && a.name === b.name,
-    ),
+    mergeEdges(merger, ({ labels: a }, { labels: b }) => a.origin !== undefined && a.origin === b.origin),
   );
 
 function joinRequired(merger: Merger, names: readonly string[]): void {

@@ -8,7 +8,7 @@ import { bareName, type Definition, type Expression, isTyped, type Program, part
 /** Of brackets, operators and `where` names within one another, and of calls. */
 export const MAX_DEPTH = 200;
 /** Of an expression with its `where` names written out, and of a function with its calls written out. */
-export const MAX_EXPANSION = 100_000;
+const MAX_EXPANSION = 100_000;
 export const MAX_LENGTH = 1_000_000;
 /** Of one statement. */
 export const MAX_INDICES = 32;

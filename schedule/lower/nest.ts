@@ -109,7 +109,7 @@ function attach(launch: Launch, producer: StageRecord, body: Stmt, outside: read
 }
 
 /** The nest of one stage, with the stages that are computed inside it. Readers come first, and show what they need. */
-export function stageNest(launch: Launch, record: StageRecord, { region, storage, outside, shared }: Target): Stmt {
+function stageNest(launch: Launch, record: StageRecord, { region, storage, outside, shared }: Target): Stmt {
   const around = outside.slice(0, outside.length - shared);
   const plan = planLoops(record, launch.definitionOf(record), region, launch.block, outside.slice(around.length));
   const { loops, definition, guards } = plan;

@@ -60,7 +60,7 @@ export function expandOperation(expr: Expr): Expr {
 }
 
 /** Gives a function that expands every operation in an expression. */
-export function functionExpander(): (expr: Expr) => Expr {
+function functionExpander(): (expr: Expr) => Expr {
   return rewriter({ after: (expr, operands) => expandOperation(withOperands(expr, operands)) });
 }
 

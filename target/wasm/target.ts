@@ -9,11 +9,13 @@ import { partitionLoops, versionTiles } from '../../schedule/passes/partition.ts
 import { removeSingleIterations, unrollLoops } from '../../schedule/passes/unroll.ts';
 import { splitLongVectors, vectorizeLoops } from '../../schedule/passes/vectorize.ts';
 import type { Target } from '../../schedule/target.ts';
+import { attentionRule } from './rules/attention.ts';
 import { contractionRule } from './rules/contraction.ts';
 import { pointwiseRule } from './rules/pointwise.ts';
-import { reductionRule, stencilRule } from './rules/reduction.ts';
+import { reductionRule } from './rules/reduction.ts';
 import { rowRule } from './rules/rows.ts';
 import { sequentialRule } from './rules/sequential.ts';
+import { stencilRule } from './rules/stencil.ts';
 import { shortfalls } from './shortfalls.ts';
 import { stageEpilogues } from './stage-epilogues.ts';
 import { widenHalves } from './widen-halves.ts';
@@ -28,6 +30,8 @@ const refuseBindings: Pass = {
     throw new TopiError('schedule', `${cause}.\nUse parallel or vectorize instead, or build with the target cuda.`);
   },
 };
+
+const RULES = [sequentialRule, attentionRule, rowRule, contractionRule, stencilRule, reductionRule, pointwiseRule];
 
 const passesFor = (wide: boolean): readonly Pass[] => [
   refuseBindings,
@@ -49,9 +53,7 @@ const passesFor = (wide: boolean): readonly Pass[] => [
 export function wasmTarget(wide: boolean): Target {
   const machine = { lanes: wide ? 8 : 4 };
   return {
-    rules: [sequentialRule, rowRule, contractionRule, stencilRule, reductionRule, pointwiseRule].map((rule) =>
-      rule(machine),
-    ),
+    rules: RULES.map((rule) => rule(machine)),
     passes: passesFor(wide),
     shortfalls,
     gpu: false,

@@ -7,7 +7,7 @@ import type { Schedule } from '../../../schedule/schedule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
 import type { Kernel } from '../../../te/kernel.ts';
 import type { Tensor } from '../../../te/tensor.ts';
-import { spreadOverTasks, workOf } from './walk.ts';
+import { spreadOverTasks, workOf } from './tasks.ts';
 
 /** Whether packing `part` happens at build time. Weights that are stored narrower than they are used stay narrow. */
 export function isPackedAhead(kernel: Kernel, part: Expr): boolean {

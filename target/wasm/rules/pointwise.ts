@@ -7,6 +7,7 @@ import { storeAddresses } from '../../../schedule/access.ts';
 import { type Rule, scheduleFor } from '../../../schedule/rule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
 import { caseAxes } from '../../../te/patterns.ts';
+import { spreadOverTasks, workOf } from './tasks.ts';
 import {
   cheapestRun,
   isContiguousOnlyAlong,
@@ -15,9 +16,7 @@ import {
   type Machine,
   type Run,
   runsOf,
-  spreadOverTasks,
   walkOf,
-  workOf,
 } from './walk.ts';
 
 /** The side of a block in a transpose: one cache line of `float32`. */

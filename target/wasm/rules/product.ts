@@ -1,9 +1,13 @@
 import type { Axis, Expr } from '../../../ir/expr.ts';
 import { estimate } from '../../../ir/shape.ts';
 import { uses } from '../../../ir/traverse.ts';
-import type { Knob } from '../../../schedule/rule.ts';
+import { linearIn, loadAddresses, storeAddresses, strideOf } from '../../../schedule/access.ts';
 import type { Stage } from '../../../schedule/stage.ts';
-import { lanesFor, lengthOf, type Machine, type Run, runsOf, walkOf } from './walk.ts';
+import type { Compute } from '../../../te/definition.ts';
+import type { Kernel } from '../../../te/kernel.ts';
+import { factorsOf, isWindowed } from '../../../te/patterns.ts';
+import { isPackedAhead } from './packing.ts';
+import { lengthOf } from './walk.ts';
 
 /** A sum of products, seen as a matrix product. */
 export interface Product {
@@ -24,71 +28,35 @@ export function productAlong({ axes }: Stage, factors: readonly Expr[], column: 
   return { scalars, vectors, column, rows, batch: axes.filter((axis) => axis !== column && !rows.includes(axis)) };
 }
 
-export interface Tile {
-  readonly rows: number;
-  readonly lanes: number;
+/** How far apart `factor` is read for neighbouring points of `axis`. */
+export function strideIn(factor: Expr, axis: Axis): number {
+  return Math.abs(estimate(linearIn(loadAddresses([factor])[0], axis)?.stride ?? axis));
 }
 
-/**
- * Rows by registers. x86 has sixteen vector registers; V8 keeps some and the operands need three, so more than eight
- * sums may spill. The engines that pair registers can hold nine.
- */
-const SHAPES = [
-  [4, 2],
-  [2, 4],
-  [3, 2],
-  [8, 1],
-  [7, 1],
-  [6, 1],
-  [5, 1],
-  [1, 8],
-];
-const PAIRED_SHAPES = [...SHAPES, [3, 3]];
-const MAX_LANES = 32;
-
-/** The cycles of one step: the latency of an FMA, or else what two FMAs, two loads or six instructions a cycle allow. */
-const stepCycles = (rows: number, registers: number): number =>
-  Math.max(4, (rows * registers) / 2, (rows + registers) / 2, (rows * registers + 2 * rows + registers + 4) / 5.5);
-
-/** The register tile that covers the product in the fewest cycles. */
-export function chooseTile(rowCount: number, column: Axis, machine: Machine, knob: Knob): Tile {
-  const columns = estimate(column.extent);
-  const tiles = (machine.lanes > 4 ? PAIRED_SHAPES : SHAPES).map(([rows, registers]) => ({
-    rows: Math.max(1, Math.min(rows, rowCount)),
-    lanes: lanesFor(columns, Math.min(MAX_LANES, registers * machine.lanes)),
-  }));
-  const cycles = ({ rows, lanes }: Tile): number =>
-    Math.ceil(rowCount / rows) * Math.ceil(columns / lanes) * stepCycles(rows, Math.ceil(lanes / machine.lanes));
-  // The first shape reads least, so another must be clearly better.
-  const best = tiles.reduce((chosen, tile) => (cycles(tile) < 0.93 * cycles(chosen) ? tile : chosen));
-  return {
-    lanes: knob('lanes', best.lanes, [4, 8, 12, 16, 24, 32]),
-    rows: knob('rows', best.rows, [1, 2, 3, 4, 5, 6, 8]),
+/** The way to read the stage as a product that wastes least: on empty lanes, on packing, and on scattered stores. */
+export function chooseProduct(kernel: Kernel, op: Compute, stage: Stage): Product | undefined {
+  const factors = factorsOf(op.definition);
+  if (!factors || op.definition.reduction?.where.kind !== 'const') return undefined;
+  const depth = Math.max(1, lengthOf(stage.reduceAxes));
+  const cost = ({ scalars, vectors, column, rows }: Product): number => {
+    const length = Math.max(1, estimate(column.extent));
+    const packing = isPackedAhead(kernel, vectors)
+      ? 0
+      : (loadAddresses([vectors]).every((address) => strideOf(address, column) === 1) ? 4 : 8) / lengthOf(rows);
+    const scatter = storeAddresses(kernel, op).every((address) => strideOf(address, column) === 1) ? 0 : 12 / depth;
+    const isTransposed =
+      !isWindowed(op.definition, scalars) && stage.reduceAxes.every((axis) => strideIn(scalars, axis) > 1);
+    // Turning all the scalars round for less than one vector of columns would cost more than the product.
+    return isTransposed && length < 4 ? Infinity : ((Math.ceil(length / 4) * 4) / length) * (1 + packing + scatter);
   };
-}
-
-/** The reduction axes as loops: joined where the scalars are contiguous, and with the longest innermost. */
-export function stepRuns({ reduceAxes }: Stage, scalars: Expr, byStride: (axis: Axis) => number): Run[] {
-  const runs = runsOf(
-    reduceAxes.toSorted((a, b) => byStride(b) - byStride(a)),
-    walkOf([scalars], []),
-  );
-  const longest = runs.reduce(
-    (best: Run | undefined, run) => (best && lengthOf(best) > lengthOf(run) ? best : run),
-    undefined,
-  );
-  return longest ? [...runs.filter((run) => run !== longest), longest] : [];
-}
-
-/** Puts `outer`, the steps and the register tile in that order. */
-export function finishTile(
-  stage: Stage,
-  outer: readonly Axis[],
-  steps: readonly Run[],
-  row: Axis | undefined,
-  lane: Axis,
-): void {
-  stage.reorder(...outer, ...steps.flat(), ...(row ? [row] : []), lane).vectorize(lane);
-  for (const run of steps) stage.fuse(...run);
-  if (row) stage.unroll(row);
+  // Packing pays only if it is done at build time or serves several rows. A window's image is never the vectors.
+  const candidates = stage.axes
+    .flatMap((column) => productAlong(stage, factors, column) ?? [])
+    .filter(
+      ({ vectors, rows }) =>
+        !isWindowed(op.definition, vectors) && (lengthOf(rows) > 2 || isPackedAhead(kernel, vectors)),
+    );
+  return candidates
+    .filter((product) => cost(product) < Infinity)
+    .reduce((best: Product | undefined, product) => (best && cost(best) < cost(product) ? best : product), undefined);
 }

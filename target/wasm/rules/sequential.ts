@@ -4,7 +4,8 @@ import { storeAddresses } from '../../../schedule/access.ts';
 import { type Rule, scheduleFor } from '../../../schedule/rule.ts';
 import { exprsIn } from '../../../te/definition.ts';
 import { packConstants } from './packing.ts';
-import { cheapestRun, lanesFor, type Machine, notConstantIn, spreadOverTasks, walkOf, workOf } from './walk.ts';
+import { spreadOverTasks, workOf } from './tasks.ts';
+import { cheapestRun, lanesFor, type Machine, notConstantIn, walkOf } from './walk.ts';
 
 const BATCH_ROWS = 8;
 

@@ -1,0 +1,77 @@
+import { estimateVolume } from '../../../ir/shape.ts';
+import { type Rule, scheduleFor } from '../../../schedule/rule.ts';
+import type { Stage } from '../../../schedule/stage.ts';
+import type { Compute } from '../../../te/definition.ts';
+import type { Kernel } from '../../../te/kernel.ts';
+import { factorsOf } from '../../../te/patterns.ts';
+import { packVectors, prepareScalars } from './operands.ts';
+import { isPackedAhead, packWhole } from './packing.ts';
+import { vectorizeMap } from './pointwise.ts';
+import { type Product, productAlong } from './product.ts';
+import { gather, isProduct, reduceWithinRows, shareRows, vectorizeWithinRow } from './row-loops.ts';
+import { spreadOverTasks, workOf } from './tasks.ts';
+import { chooseTile, finishTile } from './tile.ts';
+import { lengthOf, type Machine } from './walk.ts';
+
+/** The queries that share each pass over the keys and the values: the height of a register tile. */
+const MAX_ROWS = 4;
+
+/** The product in `op`, with its lanes along the last of the row's own axes that allows them. */
+function productIn(kernel: Kernel, op: Compute, stage: Stage): Product | undefined {
+  const factors = isProduct(kernel, op) ? factorsOf(op.definition) : undefined;
+  return (
+    factors &&
+    stage.axes
+      .slice(kernel.rows)
+      .map((column) => productAlong(stage, factors, column))
+      .findLast((product) => product)
+  );
+}
+
+/** Two products with a row group between them, a tile of rows at a time, so that the scores stay in the L1 cache. */
+export const attentionRule = (machine: Machine): Rule => ({
+  name: 'attention',
+  apply: (kernel, knob) => {
+    if (kernel.stages.length === 1 || !kernel.stages.some((op) => isProduct(kernel, op))) return undefined;
+    const schedule = scheduleFor(kernel);
+    const work = Math.max(...schedule.stages.map(workOf));
+    const rowCount = Math.min(MAX_ROWS, estimateVolume(kernel.stages[0].shape.slice(0, kernel.rows).slice(-1)));
+    const products = new Map(
+      kernel.stages.flatMap((op) => {
+        const product = productIn(kernel, op, schedule.stage(op.outputs[0]));
+        return product ? [[op, { product, tile: chooseTile(rowCount, product.column, machine, knob) }] as const] : [];
+      }),
+    );
+    const inside = reduceWithinRows(kernel, schedule, machine);
+    const block = Math.max(1, ...[...products.values()].map(({ tile }) => tile.rows));
+    const { members, outer, leader } = shareRows(kernel, schedule, kernel.rows - 1, block);
+
+    const packs: Stage[] = [];
+    for (const member of members) {
+      const { op, stage, row, own } = member;
+      const { product, tile } = products.get(op) ?? {};
+      inside.push(stage);
+      if (!op.definition.reduction) vectorizeWithinRow(kernel, member, machine);
+      if (!product || !tile) continue;
+      const { prepared, steps } = prepareScalars(schedule, kernel, stage, product);
+      const packed = packVectors(schedule, kernel, stage, product, tile.lanes, steps);
+      const [panel, lane] = stage.split(product.column, { factor: tile.lanes });
+      finishTile(stage, [...own.filter((axis) => axis !== product.column), panel], steps, row, lane);
+      if (!isPackedAhead(kernel, product.vectors)) packs.push(packed);
+      if (!prepared) continue;
+      vectorizeMap(prepared, { lanes: machine.lanes });
+      inside.push(prepared);
+    }
+
+    // With a batch, each task packs its own keys and values. Without one they are packed once, beforehand.
+    const batch = outer.slice(0, -1);
+    const packsInTask = packs.length > 0 && lengthOf(batch) > 1;
+    spreadOverTasks(leader, packsInTask ? batch : outer, work, true);
+    gather(kernel, inside, leader, outer.at(-1));
+    for (const packed of packs) {
+      if (packsInTask) packed.computeAt(leader, batch[batch.length - 1]);
+      else packWhole(packed);
+    }
+    return schedule;
+  },
+});

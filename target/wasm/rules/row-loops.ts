@@ -1,0 +1,78 @@
+import type { Axis } from '../../../ir/expr.ts';
+import { storeAddresses } from '../../../schedule/access.ts';
+import type { Schedule } from '../../../schedule/schedule.ts';
+import type { Stage } from '../../../schedule/stage.ts';
+import type { Compute } from '../../../te/definition.ts';
+import type { Kernel } from '../../../te/kernel.ts';
+import { lanesForFormula, vectorizeMap } from './pointwise.ts';
+import { reduceAlongLanes } from './reduction.ts';
+import type { Machine } from './walk.ts';
+
+// Several stages under shared outer axes. All of them run for one small block of rows before the next block starts,
+// so what passes between them never leaves the cache.
+
+/** A reduction with several results in each row: one of the products of an attention. */
+export const isProduct = ({ rows }: Kernel, { definition, shape }: Compute): boolean =>
+  definition.reduction !== undefined && shape.length > rows;
+
+/**
+ * Puts lanes along each reduction that has one result in a row. That gives them new loops, so it comes before
+ * `shareRows`. A root keeps its loops and reads a new stage instead: those are what this gives.
+ */
+export function reduceWithinRows(kernel: Kernel, schedule: Schedule, machine: Machine): Stage[] {
+  return kernel.stages
+    .filter((op) => op.definition.reduction && !isProduct(kernel, op))
+    .flatMap((op) => {
+      const isRoot = kernel.roots.includes(op);
+      const stage = schedule.stage(isRoot ? schedule.cacheWrite(op.outputs[0], 'local') : op.outputs[0]);
+      reduceAlongLanes(schedule, stage, machine, ({ axes }) => axes.at(-1));
+      return isRoot ? [stage] : [];
+    });
+}
+
+export function vectorizeWithinRow(kernel: Kernel, { op, stage, own }: Member, machine: Machine): void {
+  const lanes = lanesForFormula(op.definition.values, machine);
+  vectorizeMap(stage, { lanes, stores: storeAddresses(kernel, op), axes: own, isWhole: true });
+}
+
+/** One stage of the kernel, with the loops that it has within a block of rows. */
+export interface Member {
+  readonly op: Compute;
+  readonly stage: Stage;
+  /** The row of the block, and the stage's own data axes. */
+  readonly row: Axis | undefined;
+  readonly own: readonly Axis[];
+}
+
+/** Gives the roots the same outer loops, of which the last goes over blocks of `block` along the row axis `position`. */
+export function shareRows(
+  kernel: Kernel,
+  schedule: Schedule,
+  position: number,
+  block: number,
+): { members: Member[]; outer: Axis[]; leader: Stage } {
+  const loops = new Map<Compute, Axis[]>();
+  const members = kernel.stages.map((op): Member => {
+    const stage = schedule.stage(op.outputs[0]);
+    const [rows, own] = [stage.axes.slice(0, kernel.rows), stage.axes.slice(kernel.rows)];
+    const others = rows.filter((_, i) => i !== position);
+    if (!kernel.roots.includes(op) || kernel.rows === 0) {
+      stage.reorder(...others, ...rows.slice(position, position + 1));
+      return { op, stage, row: rows[position], own };
+    }
+    const [blocks, row] = stage.split(rows[position], { factor: block });
+    stage.reorder(...others, blocks, row);
+    loops.set(op, [...others, blocks]);
+    return { op, stage, row, own };
+  });
+  return { members, outer: loops.get(kernel.roots[0]) ?? [], leader: schedule.stage(kernel.roots[0].outputs[0]) };
+}
+
+/** Computes every stage in the innermost of the shared loops. */
+export function gather(kernel: Kernel, stages: readonly Stage[], leader: Stage, site: Axis | undefined): void {
+  if (!site) return;
+  const isRoot = ({ record }: Stage): boolean => kernel.roots.includes(record.op);
+  for (const stage of stages.filter((each) => isRoot(each) && each !== leader)) stage.computeWith(leader, site);
+  for (const stage of stages.filter((each) => !isRoot(each) && each.record.placement !== 'inline'))
+    stage.computeAt(leader, site);
+}

@@ -1,0 +1,50 @@
+import type { Axis } from '../../../ir/expr.ts';
+import { estimate } from '../../../ir/shape.ts';
+import { storeAddresses } from '../../../schedule/access.ts';
+import type { Rule } from '../../../schedule/rule.ts';
+import { exprsIn } from '../../../te/definition.ts';
+import { slidingAxes } from '../../../te/patterns.ts';
+import { packConstants } from './packing.ts';
+import { soleReduction } from './reduction.ts';
+import { spreadOverTasks, workOf } from './tasks.ts';
+import { cheapestRun, lanesFor, type Machine, notConstantIn, type Run, walkOf } from './walk.ts';
+
+const MAX_UNROLLED_TAPS = 9;
+
+/** A tile of about four that divides the extent, or nearly. */
+const widthFor = (extent: number): number =>
+  [4, 5, 7, 3].find((width) => extent % width === 0) ?? Math.min(4, Math.max(1, extent));
+
+/** Each output of a window is made by its own lane, and a short row of outputs shares the loads where windows overlap. */
+export const stencilRule = (machine: Machine): Rule => ({
+  name: 'stencil',
+  apply: (kernel, knob) => {
+    const sliding = slidingAxes(kernel.stages[0].definition);
+    const found = sliding.length > 0 ? soleReduction(kernel) : undefined;
+    if (!found) return undefined;
+    const { op, schedule, stage } = found;
+    const walk = walkOf(exprsIn(op.definition), storeAddresses(kernel, op), notConstantIn(kernel));
+    const [along] = cheapestRun(
+      stage.axes.map((axis) => [axis]),
+      walk,
+    ) as Run;
+    const beside = sliding.findLast((axis) => axis !== along);
+    const lanes = lanesFor(estimate(along.extent), knob('lanes', machine.lanes, [4, 8, 16]));
+    const steps = stage.reduceAxes;
+    packConstants(schedule, kernel, stage, { along, lanes, steps });
+
+    const [vectors, lane] = stage.split(along, { factor: lanes });
+    const width = beside && knob('width', widthFor(estimate(beside.extent)), [1, 2, 3, 4, 5, 6, 7, 8]);
+    const [tiles, ...point] = beside ? stage.split(beside, { factor: width as number }) : [];
+    const outer = stage.axes.filter((axis) => axis !== along).map((axis) => (axis === beside ? (tiles as Axis) : axis));
+    stage.reorder(...outer, vectors, ...steps, ...point, lane).vectorize(lane);
+    let taps = 1;
+    for (const axis of [...steps].reverse()) {
+      taps *= axis.extent.kind === 'const' ? estimate(axis.extent) : Infinity;
+      if (taps <= MAX_UNROLLED_TAPS) stage.unroll(axis);
+    }
+    for (const axis of point) stage.unroll(axis);
+    spreadOverTasks(stage, outer.length > 0 ? outer : [vectors], workOf(stage), outer.length > 0);
+    return schedule;
+  },
+});

@@ -1,0 +1,61 @@
+import type { Axis } from '../../../ir/expr.ts';
+import { estimate } from '../../../ir/shape.ts';
+import type { Knob } from '../../../schedule/rule.ts';
+import type { Stage } from '../../../schedule/stage.ts';
+import { lanesFor, type Machine, type Run } from './walk.ts';
+
+export interface Tile {
+  readonly rows: number;
+  readonly lanes: number;
+}
+
+/**
+ * Rows by registers. x86 has sixteen vector registers; V8 keeps some and the operands need three, so more than eight
+ * sums may spill. The engines that pair registers can hold nine.
+ */
+const SHAPES = [
+  [4, 2],
+  [2, 4],
+  [3, 2],
+  [8, 1],
+  [7, 1],
+  [6, 1],
+  [5, 1],
+  [1, 8],
+];
+const PAIRED_SHAPES = [...SHAPES, [3, 3]];
+const MAX_LANES = 32;
+
+/** The cycles of one step: the latency of an FMA, or else what two FMAs, two loads or six instructions a cycle allow. */
+const stepCycles = (rows: number, registers: number): number =>
+  Math.max(4, (rows * registers) / 2, (rows + registers) / 2, (rows * registers + 2 * rows + registers + 4) / 5.5);
+
+/** The register tile that covers the product in the fewest cycles. */
+export function chooseTile(rowCount: number, column: Axis, machine: Machine, knob: Knob): Tile {
+  const columns = estimate(column.extent);
+  const tiles = (machine.lanes > 4 ? PAIRED_SHAPES : SHAPES).map(([rows, registers]) => ({
+    rows: Math.max(1, Math.min(rows, rowCount)),
+    lanes: lanesFor(columns, Math.min(MAX_LANES, registers * machine.lanes)),
+  }));
+  const cycles = ({ rows, lanes }: Tile): number =>
+    Math.ceil(rowCount / rows) * Math.ceil(columns / lanes) * stepCycles(rows, Math.ceil(lanes / machine.lanes));
+  // The first shape reads least, so another must be clearly better.
+  const best = tiles.reduce((chosen, tile) => (cycles(tile) < 0.93 * cycles(chosen) ? tile : chosen));
+  return {
+    lanes: knob('lanes', best.lanes, [4, 8, 12, 16, 24, 32]),
+    rows: knob('rows', best.rows, [1, 2, 3, 4, 5, 6, 8]),
+  };
+}
+
+/** Puts `outer`, the steps and the register tile in that order. */
+export function finishTile(
+  stage: Stage,
+  outer: readonly Axis[],
+  steps: readonly Run[],
+  row: Axis | undefined,
+  lane: Axis,
+): void {
+  stage.reorder(...outer, ...steps.flat(), ...(row ? [row] : []), lane).vectorize(lane);
+  for (const run of steps) stage.fuse(...run);
+  if (row) stage.unroll(row);
+}
