@@ -5,7 +5,7 @@ import { sameDim } from '../ir/shape.ts';
 import { proves, simplify } from '../ir/simplify.ts';
 import { type Compute, isMap } from '../te/definition.ts';
 import type { Tensor } from '../te/tensor.ts';
-import { at, isView } from './facts.ts';
+import { throughViews } from './views.ts';
 
 /** A tensor that fills a box of another. */
 interface Box {
@@ -49,18 +49,12 @@ export interface Piece {
   readonly place: (indices: readonly Expr[]) => readonly Expr[];
 }
 
-/** The pieces of `result`, if `members` are nothing but a concatenation and the reshapes and transposes that lead to it. */
+/** The pieces of `result`, if it is a concatenation among `members`, or a reshape or a transpose of one. */
 export function piecesBehind(result: Tensor, members: readonly Compute[]): Piece[] | undefined {
-  let stage = result.op as Compute;
-  const { axes } = stage.definition;
-  let indices: readonly Expr[] = axes;
-  for (let remaining = members.length - 1; remaining > 0; remaining--) {
-    const [read] = stage.definition.values;
-    const source = read.kind === 'load' ? (read.source as Tensor).op : undefined;
-    if (!isView(stage) || stage.outputs.length > 1 || !members.includes(source as Compute)) return undefined;
-    indices = at(stage, read.operands, indices);
-    stage = source as Compute;
-  }
+  const { tensor, indices } = throughViews(result, members);
+  const stage = members.find((member) => member === tensor.op);
+  if (!stage) return undefined;
+  const { axes } = (result.op as Compute).definition;
   const inverse = factorSpace(axes, indices, stage.shape);
   if (!inverse || inverse.rest.length > 0) return undefined;
   return boxesOf(stage)?.map(({ tensor, offsets }) => ({

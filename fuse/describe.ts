@@ -3,8 +3,9 @@ import { type Shape, staticShape } from '../ir/shape.ts';
 import { nodesOf } from '../ir/traverse.ts';
 import { type Compute, computeOf } from '../te/definition.ts';
 import type { Tensor } from '../te/tensor.ts';
+import type { FusedGroup } from './copies.ts';
 import { factsOf, isArithmetic } from './facts.ts';
-import type { FusedGroup, Fusion } from './fuse.ts';
+import type { Fusion } from './fuse.ts';
 import type { FusionGroup, GroupBoundary, GroupMember } from './report.ts';
 
 const distinct = <T>(items: Iterable<T>): T[] => [...new Set(items)];
@@ -66,18 +67,39 @@ export function describeKernel(
   };
 }
 
+/** The stages of each group. A reshape that no kernel runs counts to its readers, or if it has none to its writers. */
+function withReshapes(groups: readonly FusedGroup[], reshapes: Fusion['reshapes']): Map<FusedGroup, Compute[]> {
+  const unread = new Set(reshapes.keys());
+  const behind = (stages: readonly Compute[]): Compute[] =>
+    inputsOf(stages).flatMap((input) => {
+      const reshape = reshapes.get(input) ?? [];
+      unread.delete(input);
+      return reshape.length > 0 ? [...behind(reshape), ...reshape] : [];
+    });
+  const stagesOf = new Map(
+    groups.map((group) => [group, distinct([...behind(group.plan.members), ...group.plan.members])]),
+  );
+  for (const stages of [...unread].map((result) => reshapes.get(result) as Compute[])) {
+    const [source] = inputsOf(stages);
+    for (const group of groups.filter(({ results }) => results.some(({ into }) => into === source)))
+      stagesOf.get(group)?.push(...stages);
+  }
+  return stagesOf;
+}
+
 /** The groups as data, given the name and the rule of each. */
 export function describeFusion(
-  { groups, reasonBetween }: Fusion,
+  { groups, reshapes, reasonBetween }: Fusion,
   names: readonly string[],
   rules: readonly string[],
 ): FusionGroup[] {
   const writers = new Map<Tensor, FusedGroup[]>();
   for (const group of groups)
     for (const { into } of group.results) writers.set(into, [...(writers.get(into) ?? []), group]);
+  const stagesOf = withReshapes(groups, reshapes);
   const boundaries = new Map<FusedGroup, GroupBoundary[]>(groups.map((group) => [group, []]));
   for (const [i, group] of groups.entries()) {
-    const { members } = group.plan;
+    const members = stagesOf.get(group) as Compute[];
     for (const input of inputsOf(members)) {
       const consumers = distinct(members.filter(({ inputs }) => inputs.includes(input)).map(({ name }) => name));
       for (const writer of writers.get(input) ?? []) {
@@ -91,14 +113,15 @@ export function describeFusion(
     const kernel = describeKernel(
       names[i],
       rules[i],
-      group.plan.members,
+      stagesOf.get(group) as Compute[],
       group.results.map(({ value }) => value),
     );
     // A concatenation is a member of every kernel that stores a piece of it.
     const assembled = group.results.flatMap(({ value, into }) => (value === into ? [] : [into]));
+    const concatenations = membersOf(distinct(assembled.map((tensor) => computeOf(tensor) as Compute)));
     const members = [
       ...kernel.members,
-      ...membersOf(distinct(assembled.map((tensor) => computeOf(tensor) as Compute))),
+      ...concatenations.filter(({ name }) => !kernel.members.some((member) => member.name === name)),
     ];
     const outputs = distinct(group.results.map(({ into }) => nodeOf(into)));
     return { ...kernel, members, outputs, boundaries: boundaries.get(group) as GroupBoundary[] };

@@ -1,3 +1,4 @@
+import { isConstant } from '../ir/construct.ts';
 import type { Factoring } from '../ir/digits.ts';
 import { bytesOf } from '../ir/dtype.ts';
 import type { Expr } from '../ir/expr.ts';
@@ -95,6 +96,12 @@ function checkRows({ members, frame, spaces, hasRows }: GroupPlan, limits: Kerne
     : undefined;
 }
 
+/** Whether the frame starts with the outermost axis of a reduction, so that a row of it is a block of what it reads. */
+function hasOuterRows(stage: Compute, { rowOf }: Frame): boolean {
+  const outermost = stage.definition.axes.find(({ extent }) => !isConstant(extent, 1));
+  return outermost !== undefined && rowOf.get(stage)?.[0] === outermost;
+}
+
 /** Plans `members`, which are in order, as one kernel, or says why they cannot or should not be one. */
 export function planGroup(
   members: readonly Compute[],
@@ -112,11 +119,10 @@ export function planGroup(
   const spaces = new Map<Compute, Factoring>();
   for (const stage of [...reductions, ...roots]) {
     const space = withinRows(frame, stage);
-    // Only the results of a row kernel and the products of an attention have several elements in a row.
     const mayBeLong =
-      anchors.length === 2
-        ? isAnchor(stage) || !reduces(stage)
-        : anchors.length === 0 && reduces(first) && !reduces(stage);
+      anchors.length === 0
+        ? reduces(first) && (!reduces(stage) || hasOuterRows(stage, frame))
+        : anchors.length === 2 && (isAnchor(stage) || !reduces(stage));
     if (!space || (space.restShape.length > 0 && !mayBeLong)) {
       const last = stage === first ? (members.at(-1) as Compute) : stage;
       if (!reduces(first)) return `${nameOf(first)} and ${nameOf(last)} must both be stored, and have different shapes`;

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
+import type { FusedGroup } from '../../fuse/copies.ts';
 import { describeFusion, describeKernel } from '../../fuse/describe.ts';
-import { type FusedGroup, fuse } from '../../fuse/fuse.ts';
+import { fuse } from '../../fuse/fuse.ts';
 import { assembleKernel } from '../../fuse/kernel/assemble.ts';
 import { fingerprint } from '../../fuse/kernel/fingerprint.ts';
 import type { FusionGroup } from '../../fuse/report.ts';
@@ -70,7 +71,7 @@ export function automaticKernels(graph: Graph, target: Target, options: KernelOp
     }
     rules.push(first.tunable.rule);
     options.onProgress?.(index + 1, fusion.groups.length);
-    const actual = [...parameters.values()];
+    const actual = [...parameters.values()].map(fusion.memoryOf);
     const argumentOf = new Map(first.parameters.map((parameter, i) => [parameter, actual[i]]));
     // A rule may bring constants of its own.
     return stepsOf(first.lowered, index, (tensor) => argumentOf.get(tensor) ?? tensor);

@@ -1,4 +1,4 @@
-import { int, isConstant, load } from '../../ir/construct.ts';
+import { int, isConstant, load, withOperands } from '../../ir/construct.ts';
 import type { Factoring } from '../../ir/digits.ts';
 import { Axis, type Expr } from '../../ir/expr.ts';
 import type { Shape } from '../../ir/shape.ts';
@@ -8,8 +8,8 @@ import { inliner } from '../../te/inline.ts';
 import type { Destination, Kernel } from '../../te/kernel.ts';
 import { factorsOf } from '../../te/patterns.ts';
 import { Tensor } from '../../te/tensor.ts';
+import type { FusedGroup } from '../copies.ts';
 import { at, factsOf, isView, reduces } from '../facts.ts';
-import type { FusedGroup } from '../fuse.ts';
 import { absorbEpilogues, cutDividedAxes, type Draft, isRoot, joinSiblings, redirector, standInFor } from './draft.ts';
 
 /** A kernel, and the tensor of the graph that each of its placeholders stands for. */
@@ -62,7 +62,7 @@ function draftStages({ plan, results }: FusedGroup): { stages: Draft[]; operands
         .reads.map(({ producer }) => producer)
         .filter((other) => inside.has(other)),
     ).some(isStage);
-  const withOperands = (expr: Expr): Expr => {
+  const withOperandStages = (expr: Expr): Expr => {
     const throughViews = inliner((tensor) => {
       const stage = computeOf(tensor);
       return isInlined(stage) && (isView(stage) || followsReduction(stage)) ? stage.definition : undefined;
@@ -86,7 +86,13 @@ function draftStages({ plan, results }: FusedGroup): { stages: Draft[]; operands
     const place = substitution(bind(factsOf(stage).loops, [...point, ...reduceAxes]));
     // Each factor has operands of its own, even in `x · xᵀ`, since a rule places them apart.
     const factors = factsOf(stage).pattern === 'contraction' ? factorsOf(stage.definition) : undefined;
-    const product = factors?.map((factor) => withOperands(place(factor))).reduce((a, b) => a.mul(b));
+    const product =
+      factors &&
+      reduction &&
+      withOperands(
+        reduction.sources[0],
+        factors.map((factor) => withOperandStages(place(factor))),
+      );
     const placed = mapDefinition(stage.definition, (expr) =>
       toRows(inline(product && expr === reduction?.sources[0] ? product : place(expr))),
     );

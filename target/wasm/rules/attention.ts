@@ -8,7 +8,7 @@ import { packVectors, prepareScalars } from './operands.ts';
 import { isPackedAhead, packWhole } from './packing.ts';
 import { vectorizeMap } from './pointwise.ts';
 import { type Product, productAlong } from './product.ts';
-import { gather, isProduct, reduceWithinRows, shareRows, vectorizeWithinRow } from './row-loops.ts';
+import { gather, reduceWithinRows, shareRows, vectorizeWithinRow } from './row-loops.ts';
 import { spreadOverTasks, workOf } from './tasks.ts';
 import { chooseTile, finishTile } from './tile.ts';
 import { lengthOf, type Machine } from './walk.ts';
@@ -16,23 +16,19 @@ import { lengthOf, type Machine } from './walk.ts';
 /** The queries that share each pass over the keys and the values: the height of a register tile. */
 const MAX_ROWS = 4;
 
-/** The product in `op`, with its lanes along the last of the row's own axes that allows them. */
-function productIn(kernel: Kernel, op: Compute, stage: Stage): Product | undefined {
-  const factors = isProduct(kernel, op) ? factorsOf(op.definition) : undefined;
-  return (
-    factors &&
-    stage.axes
-      .slice(kernel.rows)
-      .map((column) => productAlong(stage, factors, column))
-      .findLast((product) => product)
-  );
+/** The product in `op` whose vectors the rows share, with its lanes along the last of its own axes that allows that. */
+function productIn({ rows }: Kernel, { definition }: Compute, stage: Stage): Product | undefined {
+  const factors = factorsOf(definition);
+  if (!factors || definition.reduction?.where.kind !== 'const') return undefined;
+  const candidates = stage.axes.slice(rows).map((column) => productAlong(stage, factors, column));
+  return candidates.findLast((product) => product && (rows === 0 || product.rows.includes(stage.axes[rows - 1])));
 }
 
 /** Two products with a row group between them, a tile of rows at a time, so that the scores stay in the L1 cache. */
 export const attentionRule = (machine: Machine): Rule => ({
   name: 'attention',
   apply: (kernel, knob) => {
-    if (kernel.stages.length === 1 || !kernel.stages.some((op) => isProduct(kernel, op))) return undefined;
+    if (kernel.stages.length === 1) return undefined;
     const schedule = scheduleFor(kernel);
     const work = Math.max(...schedule.stages.map(workOf));
     const rowCount = Math.min(MAX_ROWS, estimateVolume(kernel.stages[0].shape.slice(0, kernel.rows).slice(-1)));
@@ -42,7 +38,13 @@ export const attentionRule = (machine: Machine): Rule => ({
         return product ? [[op, { product, tile: chooseTile(rowCount, product.column, machine, knob) }] as const] : [];
       }),
     );
-    const inside = reduceWithinRows(kernel, schedule, machine);
+    if (products.size === 0) return undefined;
+    const others = kernel.stages.filter((op) => op.definition.reduction && !products.has(op));
+    for (const operand of kernel.operands) {
+      if (others.some(({ inputs }) => inputs.includes(operand.outputs[0])))
+        schedule.stage(operand.outputs[0]).computeInline();
+    }
+    const inside = reduceWithinRows(kernel, schedule, others, machine);
     const block = Math.max(1, ...[...products.values()].map(({ tile }) => tile.rows));
     const { members, outer, leader } = shareRows(kernel, schedule, kernel.rows - 1, block);
 

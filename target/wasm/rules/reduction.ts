@@ -6,7 +6,17 @@ import type { Stage } from '../../../schedule/stage.ts';
 import { type Compute, exprsIn } from '../../../te/definition.ts';
 import type { Kernel } from '../../../te/kernel.ts';
 import { spreadOverTasks, workOf } from './tasks.ts';
-import { cheapestRun, lanesFor, lengthOf, type Machine, runsOf, vectorCost, type Walk, walkOf } from './walk.ts';
+import {
+  cheapestRun,
+  lanesFor,
+  lengthOf,
+  type Machine,
+  type Run,
+  runsOf,
+  vectorCost,
+  type Walk,
+  walkOf,
+} from './walk.ts';
 
 /** Additions in flight at once: four hide the latency of one. */
 const CHAINS = 4;
@@ -18,14 +28,9 @@ function sourceWalk({ record }: Stage): Walk {
 
 /**
  * Reduces along the lanes: partial results in a few vectors, those into one, and its lanes into the result.
- * The partial results are computed at `site`, a data loop of the stage, or without one at the root.
+ * The partial results are computed in the stage's innermost data loop, or without one at the root.
  */
-export function reduceAlongLanes(
-  schedule: Schedule,
-  stage: Stage,
-  machine: Machine,
-  site: (stage: Stage) => Axis | undefined,
-): void {
+export function reduceAlongLanes(schedule: Schedule, stage: Stage, machine: Machine): void {
   const [tensor] = stage.record.op.outputs;
   const walk = sourceWalk(stage);
   const runs = runsOf(stage.reduceAxes, walk);
@@ -50,8 +55,17 @@ export function reduceAlongLanes(
     }
     stage.unroll(stage.reduceAxes[0]);
   }
-  const loop = site(stage);
+  const loop = stage.axes.at(-1);
   for (const partial of loop ? partials : []) partial.computeAt(stage, loop as Axis);
+}
+
+/** The run of data axes to give the lanes to, unless going along the reduced axes is cheaper. */
+export function runAcross(stage: Stage, runs: readonly Run[]): Run | undefined {
+  const walk = sourceWalk(stage);
+  const [across, along] = [cheapestRun(runs, walk), cheapestRun(runsOf(stage.reduceAxes, walk), walk)];
+  // Adding up the lanes at the end costs about as much as sixteen more terms.
+  const finishing = 1 + 16 / Math.max(1, lengthOf(stage.reduceAxes));
+  return across && along && vectorCost(along, walk) * finishing < vectorCost(across, walk) ? undefined : across;
 }
 
 /** The one stage of a kernel that is a reduction with its epilogue, with any operands inlined. */
@@ -71,13 +85,10 @@ export const reductionRule = (machine: Machine): Rule => ({
     if (!found) return undefined;
     const { op, schedule, stage } = found;
     const work = workOf(stage);
-    const sources = sourceWalk(stage);
     const runs = runsOf(stage.axes, walkOf(exprsIn(op.definition), storeAddresses(kernel, op)));
-    const [across, along] = [cheapestRun(runs, sources), cheapestRun(runsOf(stage.reduceAxes, sources), sources)];
-    // Adding up the lanes at the end costs about as much as this many more terms.
-    const finishing = along ? 1 + 16 / Math.max(1, lengthOf(stage.reduceAxes)) : Infinity;
-    if (!across || (along && vectorCost(along, sources) * finishing < vectorCost(across, sources))) {
-      reduceAlongLanes(schedule, stage, machine, ({ axes }) => axes.at(-1));
+    const across = runAcross(stage, runs);
+    if (!across) {
+      reduceAlongLanes(schedule, stage, machine);
       spreadOverTasks(stage, stage.axes, work, lengthOf(op.definition.reduction?.axes ?? []) >= 1024);
       return schedule;
     }

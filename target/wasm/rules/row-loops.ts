@@ -5,29 +5,37 @@ import type { Stage } from '../../../schedule/stage.ts';
 import type { Compute } from '../../../te/definition.ts';
 import type { Kernel } from '../../../te/kernel.ts';
 import { lanesForFormula, vectorizeMap } from './pointwise.ts';
-import { reduceAlongLanes } from './reduction.ts';
-import type { Machine } from './walk.ts';
+import { reduceAlongLanes, runAcross } from './reduction.ts';
+import { lanesFor, lengthOf, type Machine } from './walk.ts';
 
 // Several stages under shared outer axes. All of them run for one small block of rows before the next block starts,
 // so what passes between them never leaves the cache.
 
-/** A reduction with several results in each row: one of the products of an attention. */
-export const isProduct = ({ rows }: Kernel, { definition, shape }: Compute): boolean =>
-  definition.reduction !== undefined && shape.length > rows;
-
 /**
- * Puts lanes along each reduction that has one result in a row. That gives them new loops, so it comes before
- * `shareRows`. A root keeps its loops and reads a new stage instead: those are what this gives.
+ * Gives lanes to the reductions `ops`. That may give them new loops, so it comes before `shareRows`. A root keeps its
+ * loops and reads a new stage instead: those are what this gives.
  */
-export function reduceWithinRows(kernel: Kernel, schedule: Schedule, machine: Machine): Stage[] {
-  return kernel.stages
-    .filter((op) => op.definition.reduction && !isProduct(kernel, op))
-    .flatMap((op) => {
-      const isRoot = kernel.roots.includes(op);
-      const stage = schedule.stage(isRoot ? schedule.cacheWrite(op.outputs[0], 'local') : op.outputs[0]);
-      reduceAlongLanes(schedule, stage, machine, ({ axes }) => axes.at(-1));
-      return isRoot ? [stage] : [];
-    });
+export function reduceWithinRows(
+  kernel: Kernel,
+  schedule: Schedule,
+  ops: readonly Compute[],
+  machine: Machine,
+): Stage[] {
+  return ops.flatMap((op) => {
+    const isRoot = kernel.roots.includes(op);
+    const stage = schedule.stage(isRoot ? schedule.cacheWrite(op.outputs[0], 'local') : op.outputs[0]);
+    const own = stage.axes.slice(kernel.rows);
+    const [across] =
+      runAcross(
+        stage,
+        own.map((axis) => [axis]),
+      ) ?? [];
+    if (across) {
+      const [vectors, lane] = stage.split(across, { factor: lanesFor(lengthOf([across]), 4 * machine.lanes) });
+      stage.reorder(...own.filter((axis) => axis !== across), vectors, ...stage.reduceAxes, lane).vectorize(lane);
+    } else reduceAlongLanes(schedule, stage, machine);
+    return isRoot ? [stage] : [];
+  });
 }
 
 export function vectorizeWithinRow(kernel: Kernel, { op, stage, own }: Member, machine: Machine): void {

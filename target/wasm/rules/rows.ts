@@ -53,7 +53,12 @@ function acrossRows(kernel: Kernel, schedule: Schedule, position: number, lanes:
 }
 
 function alongRows(kernel: Kernel, schedule: Schedule, machine: Machine, work: number): void {
-  const caches = reduceWithinRows(kernel, schedule, machine);
+  const caches = reduceWithinRows(
+    kernel,
+    schedule,
+    kernel.stages.filter(({ definition }) => definition.reduction),
+    machine,
+  );
   const { members, outer, leader } = shareRows(kernel, schedule, kernel.rows - 1, 1);
   for (const member of members.filter(({ op }) => !op.definition.reduction)) {
     const isTooLong = !kernel.roots.includes(member.op) && lengthOf(member.own) > MAX_KEPT_ELEMENTS;
@@ -70,6 +75,7 @@ export const rowRule = (machine: Machine): Rule => ({
   apply: (kernel, knob) => {
     if (kernel.stages.length === 1) return undefined;
     const schedule = scheduleFor(kernel);
+    for (const { outputs } of kernel.operands) schedule.stage(outputs[0]).computeInline();
     const position = laneRow(kernel);
     const work = Math.max(...schedule.stages.map(workOf));
     if (position === undefined) alongRows(kernel, schedule, machine, work);

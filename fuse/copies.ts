@@ -1,0 +1,132 @@
+import { load } from '../ir/construct.ts';
+import { flatIndex, sameDim, volume } from '../ir/shape.ts';
+import { simplify } from '../ir/simplify.ts';
+import { postOrder } from '../ir/traverse.ts';
+import { axesFor } from '../te/compute.ts';
+import { Compute, computeOf, isMap, producersOf } from '../te/definition.ts';
+import type { KernelLimits } from '../te/kernel.ts';
+import type { Tensor } from '../te/tensor.ts';
+import { type Piece, piecesBehind } from './concatenation.ts';
+import { isView } from './facts.ts';
+import type { Group } from './group-graph.ts';
+import { type GroupPlan, planGroup } from './legality.ts';
+import type { Merger } from './merger.ts';
+import { throughViews } from './views.ts';
+
+// Some groups would only copy: a concatenation or a reshape that no neighbour took in. Choosing where tensors are
+// stored removes them.
+
+/** A result that a kernel stores: in its own buffer, or in a concatenation's at the indices that `place` gives. */
+export interface Result {
+  readonly value: Tensor;
+  readonly into: Tensor;
+  readonly place?: Piece['place'];
+}
+
+export interface FusedGroup {
+  readonly plan: GroupPlan;
+  readonly results: readonly Result[];
+}
+
+/** The kernel that already stores `tensor`, if it can store it into another buffer too. */
+function homeOf(
+  tensor: Tensor,
+  merger: Merger,
+  kernels: ReadonlyMap<Group, FusedGroup>,
+  limits: KernelLimits,
+): Group | undefined {
+  const stage = computeOf(tensor);
+  const home = stage && !stage.labels.isBoundary ? merger.graph.groupOf(stage) : undefined;
+  const { plan, results = [] } = (home && kernels.get(home)) ?? {};
+  const buffers = (plan?.members ?? []).reduce((total, { inputs }) => total + inputs.length, 2 * results.length);
+  const isSequential = stage?.definition.recurrence || stage?.definition.scatter;
+  return !isSequential && buffers <= limits.buffers && results.some(({ into }) => into === tensor) ? home : undefined;
+}
+
+/** A kernel for just one piece of the concatenation in `group`: the members that lead to it, or else a copy. */
+function kernelForPiece(
+  { tensor, place }: Piece,
+  into: Tensor,
+  { plan }: FusedGroup,
+  limits: KernelLimits,
+): FusedGroup | undefined {
+  const axes = axesFor(tensor.shape);
+  const { name, origin } = (into.op as Compute).labels;
+  const copy = new Compute({ axes, values: [load(tensor, axes)] }, { name, origin });
+  const members = postOrder([copy], ({ inputs }) =>
+    producersOf(inputs).filter((stage) => plan.members.includes(stage)),
+  );
+  const own = planGroup(members, [copy], limits);
+  return typeof own === 'string' ? undefined : { plan: own, results: [{ value: copy.outputs[0], into, place }] };
+}
+
+/** Has the kernels of a concatenation's pieces store straight into it. Its own kernel is left with one piece at most. */
+export function storeIntoConcatenations(merger: Merger, kernels: Map<Group, FusedGroup>, limits: KernelLimits): void {
+  for (const group of [...kernels.keys()]) {
+    const kernel = kernels.get(group) as FusedGroup;
+    const { members } = kernel.plan;
+    const [{ value: into }, ...more] = kernel.results;
+    const isCandidate = more.length === 0 && members.every(({ definition }) => isMap(definition));
+    const pieces = (isCandidate && piecesBehind(into, members)) || [];
+    const homes = pieces.map(({ tensor }) =>
+      members.includes(tensor.op as Compute) ? undefined : homeOf(tensor, merger, kernels, limits),
+    );
+    const homeless = pieces.filter((_, i) => !homes[i]);
+    // One kernel may not be given the same buffer twice.
+    if (homeless.length > 1 || homeless.length === pieces.length || new Set(homes).size < homes.length) continue;
+    const rest = homeless.length > 0 ? kernelForPiece(homeless[0], into, kernel, limits) : undefined;
+    if (homeless.length > 0 && !rest) continue;
+
+    for (const [i, { tensor, place }] of pieces.entries()) {
+      const home = homes[i];
+      if (!home) continue;
+      const { plan, results } = kernels.get(home) as FusedGroup;
+      const isWanted = merger.isOutput(tensor) || merger.readersOf(tensor).length > 1;
+      kernels.set(home, {
+        plan,
+        results: [...results.filter((result) => result.into !== tensor || isWanted), { value: tensor, into, place }],
+      });
+    }
+    if (rest) kernels.set(group, rest);
+    else kernels.delete(group);
+  }
+}
+
+/** The tensor that a kernel only reshapes. */
+function reshapedBy({ plan: { members }, results }: FusedGroup): Tensor | undefined {
+  if (results.length > 1 || results[0].place || !members.every(isView)) return undefined;
+  const { value } = results[0];
+  const { tensor, indices } = throughViews(value, members);
+  const positions = [
+    flatIndex(indices, tensor.shape),
+    flatIndex((value.op as Compute).definition.axes, value.shape),
+  ].map(simplify);
+  const isSame = positions[0] === positions[1] && sameDim(volume(tensor.shape), volume(value.shape));
+  return isSame && !members.includes(tensor.op as Compute) ? tensor : undefined;
+}
+
+export interface Aliases {
+  /** The tensor whose memory holds `tensor`: itself, unless a reshape ties it to another. */
+  readonly memoryOf: (tensor: Tensor) => Tensor;
+  /** The stages of each reshape that no kernel runs, by its result. */
+  readonly reshapes: ReadonlyMap<Tensor, readonly Compute[]>;
+}
+
+/** Removes the kernels that only reshape, by letting both sides share their memory. */
+export function aliasReshapes(merger: Merger, kernels: Map<Group, FusedGroup>): Aliases {
+  const owners = new Map<Tensor, Tensor>();
+  const reshapes = new Map<Tensor, readonly Compute[]>();
+  const memoryOf = (tensor: Tensor): Tensor => (owners.has(tensor) ? memoryOf(owners.get(tensor) as Tensor) : tensor);
+  // The memory of an input, an output or a weight is given, so two of those cannot be one.
+  const isGiven = (tensor: Tensor): boolean => !computeOf(tensor) || merger.isOutput(tensor);
+  for (const [group, kernel] of kernels) {
+    const source = reshapedBy(kernel);
+    const [{ value }] = kernel.results;
+    if (!source || (isGiven(value) && isGiven(memoryOf(source)))) continue;
+    if (isGiven(value)) owners.set(memoryOf(source), value);
+    else owners.set(value, memoryOf(source));
+    reshapes.set(value, kernel.plan.members);
+    kernels.delete(group);
+  }
+  return { memoryOf, reshapes };
+}
