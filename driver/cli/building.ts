@@ -49,7 +49,7 @@ export const BUILD_FLAGS = {
   output: many(MODEL, "A value to give instead of the model's outputs"),
   ops: many(MODEL, 'A module with operators of your own'),
   target: one(BUILD, 'wasm (the default) or cuda'),
-  'no-fuse': toggle(BUILD, 'Make every stage a kernel of its own'),
+  'no-fuse': toggle(BUILD, 'Make every operator a kernel of its own'),
   wide: toggle(BUILD, "wasm: tile for V8's 256-bit mode"),
   arch: one(BUILD, 'CUDA: the oldest GPU to build for, such as sm_80'),
   name: one(BUILD, 'CUDA: the prefix of the C interface (default: model)'),
