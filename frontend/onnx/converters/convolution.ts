@@ -4,6 +4,7 @@ import { type ConvolutionAttrs, convolve } from '../../../topi/convolution.ts';
 import * as topi from '../../../topi/index.ts';
 import { checkRank, perAxis } from '../../../topi/stage.ts';
 import { convolveTransposed, type TransposedAttrs } from '../../../topi/transposed-convolution.ts';
+import { roundingOnce } from '../../../topi/unrounded.ts';
 import type { Converters, OnnxNode } from '../node.ts';
 import { autoPad, halved, kernelOf, listedWindow, listOf, spanOf, windowOver } from './window.ts';
 
@@ -47,7 +48,7 @@ function convolution<Attrs>(
   return (node) => {
     const [x, w, bias] = [node.input(0), node.input(1), node.optionalInput(2)];
     const y = apply(x, w, attrsOf(node, x, w));
-    return bias ? topi.biasAdd(y, bias) : y;
+    return bias ? roundingOnce(y, [bias], (sums, shift) => topi.biasAdd(sums, shift)) : y;
   };
 }
 

@@ -1,6 +1,7 @@
 import type { Tensor } from '../../../te/tensor.ts';
 import * as topi from '../../../topi/index.ts';
 import { checkRank, mapInFloat32 } from '../../../topi/stage.ts';
+import { roundingOnce } from '../../../topi/unrounded.ts';
 import type { Converters, OnnxNode } from '../node.ts';
 import { viaFloats } from './operands.ts';
 
@@ -14,10 +15,12 @@ function gemm(node: OnnxNode): Tensor {
   if (c) checkRank('C', c, 0, 2);
   if (node.opset < 7) node.ignore('broadcast'); // it only permits what is always permitted now
   const left = node.flag('transA') ? topi.transpose(a) : a;
-  const product = scaled((node.flag('transB') ? topi.dense : topi.matmul)(left, b), node.float('alpha', 1));
-  const beta = node.float('beta', 1);
+  const product = (node.flag('transB') ? topi.dense : topi.matmul)(left, b);
+  const [alpha, beta] = [node.float('alpha', 1), node.float('beta', 1)];
   // As in BLAS, a beta of 0 means that C is not read.
-  return c && beta !== 0 ? topi.add(product, scaled(c, beta)) : product;
+  return roundingOnce(product, c && beta !== 0 ? [c] : [], (sums, addend?: Tensor) =>
+    addend ? topi.add(scaled(sums, alpha), scaled(addend, beta)) : scaled(sums, alpha),
+  );
 }
 
 export const PRODUCT: Converters = {

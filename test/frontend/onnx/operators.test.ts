@@ -7,6 +7,7 @@ import { expectClose } from '../../support/tensors.ts';
 
 const f = nested;
 const int32 = (values) => nested(values, 'int32');
+const half = (values) => nested(values, 'float16');
 const bool = (values) => nested(values, 'bool');
 const row = (...values) => f([[values]]);
 const ZEROS = f([
@@ -31,6 +32,9 @@ const each = (value) =>
 // biome-ignore format: a table
 const CASES = [
   // [what it shows, operator, opset, operands, attributes, ...results]
+  ['rounds float16 once, after the bias', 'Gemm', 13, [half([[300, 1]]), half([[300], [1]]), half([-60000])], {}, half([[30000]])],
+  ['rounds float16 once, after the bias', 'Conv', 11, [half([[[2048, 1]]]), half([[[1, 1]]]), half([-2048])], {}, half([[[1]]])],
+  ['rounds float16 once, after the bias', 'ConvTranspose', 11, [half([[[2048, 1]]]), half([[[1, 1]]]), half([-2048])], {}, half([[[0, 1, -2047]]])],
   ['joins the axes from its own on', 'Softmax', 11, [ZEROS], {}, each(0.25)],
   ['takes one axis', 'Softmax', 13, [ZEROS], { axis: 1 }, each(0.5)],
   ['joins the axes from its own on', 'LogSoftmax', 11, [ZEROS], {}, each(Math.log(0.25))],
