@@ -107,11 +107,14 @@ char *reserve(size_t bytes) {
 
 // ucontext only starts a fiber. Switching with it would cost a system call each time.
 void create_fiber(int id) {
-  char *stack = reserve(2 * StackBytes);
-  if (!stack || mprotect(stack + StackBytes, StackBytes, PROT_READ | PROT_WRITE)) emulator::fail("out of memory for stacks");
+  // One mapping for all, since a process that loads many models would run out of them.
+  static char *const stacks = reserve(MaxThreads * StackBytes);
+  char *stack = stacks + id * StackBytes;
+  if (!stacks || mprotect(stack, StackBytes, PROT_READ | PROT_WRITE)) emulator::fail("out of memory for stacks");
+  madvise(stack, StackBytes, MADV_NOHUGEPAGE);
   ucontext_t context;
   getcontext(&context);
-  context.uc_stack.ss_sp = stack + StackBytes;
+  context.uc_stack.ss_sp = stack;
   context.uc_stack.ss_size = StackBytes - id % 64 * 576; // so that the stacks' tops do not share cache sets
   makecontext(&context, reinterpret_cast<void (*)()>(fiber_main), 1, id);
   swapcontext(&creator, &context);

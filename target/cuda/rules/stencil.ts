@@ -14,7 +14,7 @@ const MAX_UNROLLED_WINDOW = 49;
 const MANY_OUTPUTS = 1 << 14;
 
 /** The inputs of which a few rows' windows along `down` cover a small, dense box. */
-function imagesOf({ inputs, stages: [{ definition }] }: Kernel, down: Axis): Tensor[] {
+function imagesOf({ inputs, stages: [{ definition }] }: Kernel, down: Axis, height: number): Tensor[] {
   const loads = loadsOf(exprsIn(definition));
   const window = definition.reduction?.axes ?? [];
   const isDense = (index: Expr): boolean =>
@@ -24,7 +24,12 @@ function imagesOf({ inputs, stages: [{ definition }] }: Kernel, down: Axis): Ten
   return inputs.filter((input) => {
     const [read, ...others] = loads.filter(({ source }) => source === input);
     const slides = read?.indices.some((index) => uses(index, down) && usesAny(index, window));
-    return slides && others.length === 0 && read.indices.every(isDense);
+    // An image no larger than the box would be copied whole, and registers cannot be indexed by a thread's position.
+    const isLarger = (index: Expr, i: number): boolean =>
+      !usesAny(index, window) ||
+      estimate(input.shape[i]) >
+        pointsIn(window.filter((axis) => uses(index, axis))) + (strideOf(index, down) ?? 0) * (height - 1);
+    return slides && others.length === 0 && read.indices.every((index, i) => isDense(index) && isLarger(index, i));
   });
 }
 
@@ -54,7 +59,7 @@ export const stencilRule: Rule = {
     if (isSmall) for (const axis of reduceAxes) stage.unroll(axis);
     if (!down || !row) return schedule;
     stage.reorder(...reduceAxes, row).unroll(row);
-    for (const image of imagesOf(kernel, down)) {
+    for (const image of imagesOf(kernel, down, height)) {
       const window = schedule.stage(schedule.cacheRead(image, 'local', [stage])).computeAt(stage, thread);
       for (const axis of window.axes) window.unroll(axis);
     }
