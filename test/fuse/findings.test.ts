@@ -1,4 +1,4 @@
-import { topi } from '../../index.ts';
+import { te, tensorOf, topi } from '../../index.ts';
 import { expectAsEvaluated, onBothTargets } from '../support/compiled.ts';
 import { input } from '../support/cuda.ts';
 
@@ -8,4 +8,12 @@ onBothTargets('both factors of a product may be one computed tensor', (target) =
   const inputs = [input('x', [17, 2]), input('mean', [1, 2])];
   const centred = topi.subtract(...inputs);
   return expectAsEvaluated({ inputs, outputs: { gram: topi.dense(centred, centred) } }, { target });
+});
+
+test('a product whose vectors differ from row to row does not pack them ahead of its rows', () => {
+  const inputs = [input('x', [2, 16, 3, 3]), input('v', [2, 16, 3, 1])];
+  const weights = topi.softmax(topi.add(topi.matmul(...inputs), inputs[0]));
+  const positions = te.constant(tensorOf('int32', [12, 1], [0, 1, 2, -1, -2, 0, 1, 1, 2, 0, -3, 2]));
+  const y = topi.dense(topi.take(weights, positions, { axis: -1 }), te.constant(tensorOf('float32', [1, 1], [3])));
+  return expectAsEvaluated({ inputs, outputs: { y } });
 });
