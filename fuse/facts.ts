@@ -5,7 +5,7 @@ import { estimateVolume } from '../ir/shape.ts';
 import { simplify } from '../ir/simplify.ts';
 import { bind, nodesOf, postOrder, substitution } from '../ir/traverse.ts';
 import { isReduction } from '../tags/index.ts';
-import { type Compute, exprsIn } from '../te/definition.ts';
+import { type Compute, exprsIn, isMap } from '../te/definition.ts';
 import { readsOwnIndex } from '../te/infer-tag.ts';
 import { caseAxes, type Pattern, patternOf } from '../te/patterns.ts';
 import type { Tensor } from '../te/tensor.ts';
@@ -101,7 +101,7 @@ export const isAnchor = (stage: Compute): boolean => ['contraction', 'stencil'].
 
 /** A stage that only moves elements: a reshape, a transpose, a slice. */
 export const isView = ({ definition }: Compute): boolean =>
-  !definition.reduction &&
+  isMap(definition) &&
   definition.values.every((value) => value.kind === 'load' && value.indices.every((index) => !index.touchesMemory));
 
 /** `exprs`, which are in terms of the axes of `stage`, at the element `indices`. */

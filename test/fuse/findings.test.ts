@@ -17,3 +17,10 @@ test('a product whose vectors differ from row to row does not pack them ahead of
   const y = topi.dense(topi.take(weights, positions, { axis: -1 }), te.constant(tensorOf('float32', [1, 1], [3])));
   return expectAsEvaluated({ inputs, outputs: { y } });
 });
+
+test('a scatter with as many updates as elements is not a reshape of its updates', () => {
+  const [x, updates] = [input('x', [2, 3]), input('updates', [2, 3])];
+  const positions = te.constant(tensorOf('int32', [2, 3], [2, 0, 0, 1, 1, 1]));
+  const y = topi.negative(topi.scatterElements(x, positions, updates, { axis: 1 }));
+  return expectAsEvaluated({ inputs: [x, updates], outputs: { y } });
+});
