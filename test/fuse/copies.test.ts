@@ -26,6 +26,16 @@ const CASES = [
     { y: topi.argmin(topi.sum(topi.multiply(offsets, offsets), { axis: 2 }), { axis: 1 }) },
     1,
   ],
+  [
+    'a product with a formula',
+    {
+      y: topi.matmul(
+        topi.broadcastTo(x, { shape: [2, 12, 12] }),
+        te.compute([12, 400], (i, j) => i.add(j).cast('float32')),
+      ),
+    },
+    1,
+  ],
   ['a softmax of strided sums', { y: topi.softmax(topi.sum(cube, { axis: 1 })) }, 1],
 ];
 

@@ -110,12 +110,13 @@ export function operandOf(
 ): Operand {
   const loads = loadsOf([value]);
   const fastest = runsDeep ? depth : axis;
-  const isRun = loads.every((load) => !uses(load, fastest) || strideOf(addressOf(load), fastest) === 1);
+  const isRun =
+    loads.length > 0 && loads.every((load) => !uses(load, fastest) || strideOf(addressOf(load), fastest) === 1);
   const shifted = substitution(new Map([[depth, padded]]))(value);
   const isWhole = simplify(padded.extent.eq(depth.extent)) === bool(true);
   const values = [isWhole ? shifted : ifThenElse(padded.lt(depth.extent), shifted, constant(0, value.dtype))];
   const axes = depthIsLast ? [batch, axis, padded] : [batch, padded, axis];
-  const compute = new Compute({ axes, values }, { name: `${loads[0].source.name}.tile` });
+  const compute = new Compute({ axes, values }, { name: `${loads.at(0)?.source.name ?? 'formula'}.tile` });
   return {
     compute,
     read: compute.outputs[0].at(...axes),
