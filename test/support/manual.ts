@@ -8,7 +8,7 @@ const AsyncFunction = (async () => {}).constructor;
 async function outputOf(setup, code) {
   const lines = [];
   const console = { log: (...values) => lines.push(values.map(String).join(' ')) };
-  const body = `${setup.replace(/^import .*$/gm, '')}\n{\n${code}\n}`;
+  const body = `${setup.replace(/^import [^;]*;$/gm, '')}\n{\n${code}\n}`;
   try {
     await new AsyncFunction('console', ...Object.keys(library), body)(console, ...Object.values(library));
   } catch (error) {
