@@ -10,7 +10,16 @@ import { factorsOf } from '../../te/patterns.ts';
 import { Tensor } from '../../te/tensor.ts';
 import type { FusedGroup } from '../copies.ts';
 import { at, factsOf, isView, reduces } from '../facts.ts';
-import { absorbEpilogues, cutDividedAxes, type Draft, isRoot, joinSiblings, redirector, standInFor } from './draft.ts';
+import {
+  absorbEpilogues,
+  cutDividedAxes,
+  type Draft,
+  isRoot,
+  joinSiblings,
+  neededBy,
+  redirector,
+  standInFor,
+} from './draft.ts';
 
 /** A kernel, and the tensor of the graph that each of its placeholders stands for. */
 export interface BoundKernel {
@@ -114,7 +123,7 @@ function draftStages({ plan, results }: FusedGroup): { stages: Draft[]; operands
     const target = { tensor: into, indices: place?.(point) ?? point };
     return { name: value.name, definition, slots: [{ standIn: standInFor(value.name, definition, 0), target }] };
   });
-  return { stages: absorbEpilogues(joinSiblings([...stages, ...roots])), operands };
+  return { stages: absorbEpilogues(joinSiblings(neededBy(roots, [...stages, ...roots]))), operands };
 }
 
 /** A scan or a scatter is a kernel as it stands. Its results all need memory, since later steps read them. */
@@ -153,7 +162,7 @@ export function assembleKernel(group: FusedGroup): BoundKernel {
     for (const [i, { standIn }] of slots.entries()) replacements.set(standIn, stage.outputs[i]);
     return stage;
   };
-  const [operands, stages] = [drafted.operands, drafts].map((list) => list.map(finish));
+  const [operands, stages] = [neededBy(drafts, drafted.operands), drafts].map((list) => list.map(finish));
   const inputs = [...parameters.keys()];
 
   for (const [i, { slots, definition }] of drafts.entries()) {

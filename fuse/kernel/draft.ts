@@ -4,7 +4,7 @@ import { Axis, type Expr, Value } from '../../ir/expr.ts';
 import { joinReducers } from '../../ir/reducer.ts';
 import { dimension, flatIndex, sameShape } from '../../ir/shape.ts';
 import { simplify } from '../../ir/simplify.ts';
-import { bind, loadRewriter, loadsOf, nodesOf, substitution } from '../../ir/traverse.ts';
+import { bind, loadRewriter, loadsOf, nodesOf, postOrder, substitution } from '../../ir/traverse.ts';
 import { type Definition, exprsIn, mapDefinition, type Reduction } from '../../te/definition.ts';
 import { readsOwnIndex } from '../../te/infer-tag.ts';
 import { Tensor } from '../../te/tensor.ts';
@@ -40,6 +40,12 @@ function loadsFrom(reader: Draft, producer: Draft) {
   return loadsOf(exprsIn(reader.definition)).filter(({ source }) =>
     producer.slots.some(({ standIn }) => standIn === source),
   );
+}
+
+/** Those of `drafts` that `roots` need. Simplifying can remove every read of one, as of a concatenation's empty piece. */
+export function neededBy(roots: readonly Draft[], drafts: readonly Draft[]): Draft[] {
+  const needed = new Set(postOrder(roots, (reader) => drafts.filter((draft) => loadsFrom(reader, draft).length > 0)));
+  return drafts.filter((draft) => needed.has(draft));
 }
 
 /** The draft with its variables replaced. The caller gives it axes to match. */

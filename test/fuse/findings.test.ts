@@ -24,3 +24,16 @@ test('a scatter with as many updates as elements is not a reshape of its updates
   const y = topi.negative(topi.scatterElements(x, positions, updates, { axis: 1 }));
   return expectAsEvaluated({ inputs: [x, updates], outputs: { y } });
 });
+
+test('a product of a computed operand with no rows can be scheduled', () => {
+  const x = input('x', [2, 0, 2]);
+  const y = topi.matmul(topi.abs(x), te.constant(tensorOf('float32', [2, 8], Array(16).fill(1))));
+  return expectAsEvaluated({ inputs: [x], outputs: { y } });
+});
+
+test('a reduction that a kernel turns out never to read is left out of it', () => {
+  const [x, other] = [input('x', [3, 5]), input('other', [3, 5])];
+  const centred = topi.subtract(x, topi.sum(x, { axis: 1, keepdims: true }));
+  const y = topi.stridedSlice(topi.concatenate([other, centred], { axis: 1 }), { axes: [1], begin: [0], end: [5] });
+  return expectAsEvaluated({ inputs: [x, other], outputs: { y } });
+});

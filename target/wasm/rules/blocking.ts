@@ -94,7 +94,7 @@ export function tileRows(
   const isImage = keepsBoxes && rows.length > 1 && estimate(width.extent) * 2 <= blockRows;
   if (isImage) {
     // A block is a few whole lines of the image, so that what it reads is a box.
-    const [blocks, line] = splitEvenly(stage, rows[rows.length - 2], blockRows / estimate(width.extent));
+    const [blocks, line] = splitEvenly(stage, rows[rows.length - 2], blockRows / Math.max(1, estimate(width.extent)));
     const [tiles, row] = stage.split(stage.fuse(line, width), { factor: tile.rows });
     return { outer: [...rows.slice(0, -2), blocks], tiles: [tiles], row };
   }
