@@ -15,7 +15,7 @@ function rootMeanSquare(values: ArrayLike<number>): number {
   return largest * Math.sqrt(sum / values.length);
 }
 
-function differenceOf(got: TensorValue, want: TensorValue): string | undefined {
+function differenceOf(got: TensorValue, want: TensorValue, floor: number): string | undefined {
   const [gotType, wantType] = [got, want].map(({ dtype, shape }) => `${dtype}[${shape}]`);
   if (gotType !== wantType) return `is ${gotType}, not ${wantType}`;
   const [a, b] = [scalarsOf(got), scalarsOf(want)] as ArrayLike<number>[];
@@ -24,16 +24,17 @@ function differenceOf(got: TensorValue, want: TensorValue): string | undefined {
   const typical = tolerance ? rootMeanSquare(b) : 0;
   for (let i = 0; i < b.length; i++) {
     if (a[i] === b[i] || Object.is(a[i], b[i])) continue;
-    if (tolerance && Number.isFinite(b[i]) && Math.abs(a[i] - b[i]) <= tolerance * (Math.abs(b[i]) + typical)) continue;
+    if (tolerance && Number.isFinite(b[i]) && Math.abs(a[i] - b[i]) <= floor + tolerance * (Math.abs(b[i]) + typical))
+      continue;
     return `has ${a[i]} at element ${i}, not ${b[i]}`;
   }
   return undefined;
 }
 
-/** The first way in which `got` differs from `want` by more than rounding, in words. */
-export function firstDifference(got: Tensors, want: Tensors): string | undefined {
+/** The first way in which `got` differs from `want` by more than rounding and `floor`, in words. */
+export function firstDifference(got: Tensors, want: Tensors, floor = 0): string | undefined {
   for (const [name, tensor] of Object.entries(want)) {
-    const difference = Object.hasOwn(got, name) ? differenceOf(got[name], tensor) : 'is missing';
+    const difference = Object.hasOwn(got, name) ? differenceOf(got[name], tensor, floor) : 'is missing';
     if (difference) return `output ${quote(name)} ${difference}`;
   }
   return undefined;

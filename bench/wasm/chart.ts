@@ -32,6 +32,7 @@ export function chart(title: string, figures: Readonly<Record<string, Readonly<R
   const size = `width="${LABEL_WIDTH + PLOT_WIDTH + 70}" height="${y}"`;
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" ${size} font-family="sans-serif" font-size="12">`,
+    `<title>${escaped(title)}</title>`,
     `<rect ${size} fill="white"/>`,
     label(LABEL_WIDTH, 18, title),
     ...parts,

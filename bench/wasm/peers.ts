@@ -43,6 +43,8 @@ export async function onnxRuntime(
   inputs: Tensors,
   threads: number,
 ): Promise<Runner> {
+  // The two builds register their back ends in a package that they share, where the last would replace the first.
+  for (const path of Object.keys(require.cache)) if (path.includes('onnxruntime-common')) delete require.cache[path];
   const ort: Ort = require(`onnxruntime-${build}`);
   ort.env.logLevel = 'error';
   ort.env.wasm.numThreads = threads;

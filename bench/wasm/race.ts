@@ -17,6 +17,8 @@ export interface Timing {
   readonly ratio: number;
 }
 
+/** ONNX Runtime's sigmoid gives 0 where the answer is about this small. */
+const PEER_ERROR = 1e-6;
 const LAP_MS = 60;
 const LAP_RUNS = 3;
 
@@ -39,7 +41,7 @@ export async function race(
   const [[firstName, first], ...others] = runners;
   const expected = await first.outputs();
   for (const [name, runner] of others) {
-    const difference = firstDifference(await runner.outputs(), expected);
+    const difference = firstDifference(await runner.outputs(), expected, PEER_ERROR);
     if (difference) throw new Error(`${name} disagrees with ${firstName}: ${difference}`);
   }
   const times = [...runners].map((): number[] => []);
