@@ -2,10 +2,9 @@ import { spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { buildWith } from '../../driver/build.ts';
-import { evaluate } from '../../driver/evaluate.ts';
 import { placeholder } from '../../te/sources.ts';
+import { expectAgreement } from './agreement.ts';
 import { temporaryFolder } from './folders.ts';
-import { expectClose, randomInputs } from './tensors.ts';
 
 /** `describe`, for tests that need a program. Without it they are skipped, or fail when CI is set. */
 export function describeWith(tool, title, body) {
@@ -32,22 +31,8 @@ export async function written(artifact) {
 }
 
 /** Runs a graph on the emulator, once for each of `dims` or of `runs`, and compares with the reference evaluator. */
-export async function expectRight(graph, { dims = [{}], runs, tolerance, threadOrder, ...options } = {}) {
+export async function expectRight(graph, { dims, runs, tolerance, threadOrder, ...options } = {}) {
   const built = await buildCuda(graph, options);
-  const model = await built.artifact.load({ emulate: true, threadOrder });
-  try {
-    for (const inputs of runs ?? dims.map((sizes) => randomInputs(graph.inputs, sizes))) {
-      const got = await model.run(inputs);
-      for (const [name, want] of Object.entries(evaluate(graph, inputs))) {
-        try {
-          expectClose(got[name], want, tolerance);
-        } catch (error) {
-          throw new Error(`${name}: ${error.message}`);
-        }
-      }
-    }
-  } finally {
-    await model.dispose();
-  }
+  await expectAgreement(await built.artifact.load({ emulate: true, threadOrder }), graph, { dims, runs, tolerance });
   return built;
 }
