@@ -3,7 +3,7 @@ import { quote } from '../ir/errors.ts';
 import type { Axis, Expr, Load } from '../ir/expr.ts';
 import { estimateVolume } from '../ir/shape.ts';
 import { simplify } from '../ir/simplify.ts';
-import { bind, nodesOf, postOrder, substitution } from '../ir/traverse.ts';
+import { bind, certainOperands, nodesOf, postOrder, substitution } from '../ir/traverse.ts';
 import { isReduction } from '../tags/index.ts';
 import { type Compute, exprsIn, isMap } from '../te/definition.ts';
 import { readsOwnIndex } from '../te/infer-tag.ts';
@@ -62,9 +62,7 @@ function derive(stage: Compute): Facts {
   const nodes = nodesOf(exprs);
   const hasGuard = nodes.some((node) => node.kind === 'select' && node.lazy);
   const isFiltered = reduction !== undefined && !isConstant(reduction.where, 1);
-  const certain =
-    hasGuard &&
-    new Set(postOrder(exprs, (expr) => (expr.kind === 'select' && expr.lazy ? [expr.condition] : expr.operands)));
+  const certain = hasGuard && new Set(postOrder(exprs, certainOperands));
   const readOf = (load: Load): Read[] => {
     const { op, shape } = load.source as Tensor;
     if (op.kind !== 'compute') return [];

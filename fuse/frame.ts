@@ -1,7 +1,7 @@
 import { isConstant } from '../ir/construct.ts';
 import { type Factoring, factorSpace } from '../ir/digits.ts';
 import type { Axis, Expr } from '../ir/expr.ts';
-import { type Shape, sameDim, sameShape } from '../ir/shape.ts';
+import { extentsOf, type Shape, sameDim, sameShape } from '../ir/shape.ts';
 import { simplify } from '../ir/simplify.ts';
 import type { Compute } from '../te/definition.ts';
 import { at, factsOf, nameOf, reduces } from './facts.ts';
@@ -17,7 +17,6 @@ export interface Frame {
 }
 
 const longAxes = ({ definition }: Compute): Axis[] => definition.axes.filter(({ extent }) => !isConstant(extent, 1));
-const extentsOf = (axes: readonly Axis[]): Shape => axes.map(({ extent }) => extent);
 
 /** Follows the axes of `pivot` down through its readers. An axis that some reader crosses is not shared. */
 function followPivot(members: readonly Compute[], pivot: Compute): Frame | string {

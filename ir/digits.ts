@@ -3,6 +3,7 @@ import type { Axis, Expr } from './expr.ts';
 import { exactQuotient, exprOf, partition, type Term } from './polynomial.ts';
 import { dimension, flatIndex, type Shape, sameDim, unflatten, volume } from './shape.ts';
 import { polynomialOf, proves, simplify } from './simplify.ts';
+import { isSizeOnly } from './traverse.ts';
 
 // Reshapes, transposes and packed layouts all cut axes into digits and put the digits together in another order.
 // Seeing an index that way is what lets us prove it one-to-one, and invert it.
@@ -17,8 +18,6 @@ export interface Digit {
 interface WeightedDigit extends Digit {
   readonly weight: Expr;
 }
-
-const isSizeOnly = (expr: Expr): boolean => !expr.touchesMemory && expr.vars.every(({ kind }) => kind === 'size');
 
 /** `a / b`, if that is exact for all sizes. */
 export function exactRatio(a: Expr, b: Expr): Expr | undefined {

@@ -1,7 +1,7 @@
 import { constantOf, int, isConstant, toExpr } from './construct.ts';
 import { elementCount, MAX_ELEMENTS, MAX_RANK } from './dtype.ts';
 import { TopiError } from './errors.ts';
-import { type Expr, isExpr, Size } from './expr.ts';
+import { type Axis, type Expr, isExpr, Size } from './expr.ts';
 import { intern } from './intern.ts';
 import { abridged } from './print-expr.ts';
 import { polynomialOf, simplify } from './simplify.ts';
@@ -65,6 +65,8 @@ export const sameShape = (a: Shape, b: Shape): boolean =>
   a.length === b.length && a.every((dim, i) => sameDim(dim, b[i]));
 
 export const printShape = (shape: readonly DimLike[]): string => `[${shape.map(String).join(',')}]`;
+
+export const extentsOf = (axes: readonly Axis[]): Expr[] => axes.map(({ extent }) => extent);
 
 /** The number of elements. */
 export const volume = (shape: Shape): Expr => simplify(shape.reduce((count, dim) => count.mul(dim), int(1)));

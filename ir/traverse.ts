@@ -106,3 +106,11 @@ export const usesAny = (expr: Expr, variables: readonly Var[]): boolean =>
 
 export const canFault = (expr: Expr): boolean =>
   expr.touchesMemory && nodesOf([expr]).some((node) => node.kind === 'fault');
+
+/** Whether `expr` is made of numbers and sizes alone, and so has one value throughout a run. */
+export const isSizeOnly = (expr: Expr): boolean =>
+  !expr.touchesMemory && expr.vars.every(({ kind }) => kind === 'size');
+
+/** The operands that are evaluated whenever `expr` is: all but the arms of a lazy choice. */
+export const certainOperands = (expr: Expr): readonly Expr[] =>
+  expr.kind === 'select' && expr.lazy ? [expr.condition] : expr.operands;

@@ -3,7 +3,7 @@ import { quote } from '../ir/errors.ts';
 import { Axis, type Expr, Value } from '../ir/expr.ts';
 import { dimension } from '../ir/shape.ts';
 import type { Scope } from '../ir/stmt.ts';
-import { bind, loadRewriter, nodesOf, postOrder, rewriter, substitution } from '../ir/traverse.ts';
+import { bind, certainOperands, loadRewriter, nodesOf, postOrder, rewriter, substitution } from '../ir/traverse.ts';
 import { axesFor } from '../te/compute.ts';
 import { Compute, type Definition, exprsIn, mapDefinition, type Reduction } from '../te/definition.ts';
 import type { Tensor } from '../te/tensor.ts';
@@ -70,7 +70,7 @@ export function unconditionalParts(definition: Definition): Expr[] {
   const { reduction } = definition;
   const isFiltered = reduction !== undefined && reduction.where !== bool(true);
   const roots = isFiltered ? definition.values : exprsIn(definition);
-  return postOrder(roots, (expr) => (expr.kind === 'select' && expr.lazy ? [expr.condition] : expr.operands));
+  return postOrder(roots, certainOperands);
 }
 
 export function cacheExpression(reader: StageRecord, part: Expr, over: readonly Axis[], scope: Scope): StageRecord {

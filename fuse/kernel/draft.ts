@@ -2,7 +2,7 @@ import { isConstant, load } from '../../ir/construct.ts';
 import { exactRatio } from '../../ir/digits.ts';
 import { Axis, type Expr, Value } from '../../ir/expr.ts';
 import { joinReducers } from '../../ir/reducer.ts';
-import { dimension, flatIndex, sameShape } from '../../ir/shape.ts';
+import { dimension, extentsOf, flatIndex, sameShape } from '../../ir/shape.ts';
 import { simplify } from '../../ir/simplify.ts';
 import { bind, loadRewriter, loadsOf, nodesOf, postOrder, substitution } from '../../ir/traverse.ts';
 import { type Definition, exprsIn, mapDefinition, type Reduction } from '../../te/definition.ts';
@@ -34,7 +34,6 @@ export function standInFor(name: string, { axes, values }: Definition, value: nu
 }
 
 export const isRoot = ({ slots }: Draft): boolean => slots[0].target !== undefined;
-const extentsOf = (axes: readonly Axis[]): Expr[] => axes.map(({ extent }) => extent);
 
 function loadsFrom(reader: Draft, producer: Draft) {
   return loadsOf(exprsIn(reader.definition)).filter(({ source }) =>

@@ -4,6 +4,7 @@ import type { Expr, Load, Var } from '../../ir/expr.ts';
 import { exprOf, type Term } from '../../ir/polynomial.ts';
 import { dimension, type Shape } from '../../ir/shape.ts';
 import { polynomialOf, proves, simplify } from '../../ir/simplify.ts';
+import { isSizeOnly } from '../../ir/traverse.ts';
 
 /** `extent` elements from `base`. The base moves with the loops outside; the extent depends on sizes alone. */
 export interface Range {
@@ -18,8 +19,6 @@ export const wholeRegion = (shape: Shape): Region => shape.map((extent) => ({ ba
 
 /** A small tensor under a larger tile keeps the tile's size, so that its reader needs no guard. */
 const MAX_PADDED_EXTENT = 256;
-
-const isSizeOnly = (expr: Expr): boolean => expr.vars.every(({ kind }) => kind === 'size');
 
 /** A bound on the greatest value of `index` less its least, wherever the loops outside stand. */
 function spanOf(index: Expr, varies: Varies): Expr | undefined {

@@ -16,7 +16,7 @@ import {
   type Store,
   store,
 } from '../../../ir/stmt.ts';
-import { bind, loadRewriter, postOrder, rewriter, substitute, uses } from '../../../ir/traverse.ts';
+import { bind, certainOperands, loadRewriter, postOrder, rewriter, substitute, uses } from '../../../ir/traverse.ts';
 import {
   type Access,
   mapChildren,
@@ -108,9 +108,7 @@ function copies(to: Access, from: Access, lane: Axis, lanes: number): Stmt {
 
 function packStore(stmt: Store, lane: Axis, versions: number): Stmt {
   const perLane = loop(lane, 'unrolled', stmt);
-  const eager = postOrder(ownExprs(stmt), (expr) =>
-    !expr.touchesMemory ? [] : expr.kind === 'select' && expr.lazy ? [expr.condition] : expr.operands,
-  );
+  const eager = postOrder(ownExprs(stmt), (expr) => (!expr.touchesMemory ? [] : certainOperands(expr)));
 
   // A load that a condition guards can be wide only where that holds in all lanes.
   const guard = eager.find(

@@ -1,5 +1,5 @@
 import { Axis, type Expr } from '../../../ir/expr.ts';
-import { dimension, unflatten, volume } from '../../../ir/shape.ts';
+import { dimension, extentsOf, unflatten, volume } from '../../../ir/shape.ts';
 import { simplify } from '../../../ir/simplify.ts';
 import { bind, substitution } from '../../../ir/traverse.ts';
 import type { Compute } from '../../../te/definition.ts';
@@ -8,8 +8,6 @@ import type { Destination, Kernel } from '../../../te/kernel.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 
 // What the rules share that rewrite a kernel into equivalent stages before they schedule it.
-
-const extentsOf = (axes: readonly Axis[]): Expr[] => axes.map(({ extent }) => extent);
 
 /** One axis for all the points of `axes`. */
 export const flatAxis = (name: string, axes: readonly Axis[]): Axis =>

@@ -2,7 +2,7 @@ import { intervalOf } from '../../../ir/bounds.ts';
 import { constantOf } from '../../../ir/construct.ts';
 import { isFloat } from '../../../ir/dtype.ts';
 import type { Binary, Expr, Load, Ramp, Select, Var } from '../../../ir/expr.ts';
-import { postOrder } from '../../../ir/traverse.ts';
+import { certainOperands, postOrder } from '../../../ir/traverse.ts';
 import { type Code, type Ref, type Reusable, scalarType, type WasmType } from './code.ts';
 import { scalarBinary, scalarBitcast, scalarCast, scalarConstant, scalarUnary } from './scalar.ts';
 import type { Scopes } from './scopes.ts';
@@ -73,9 +73,7 @@ export class Values {
   prepare(root: Expr): void {
     const isPending = (expr: Expr): boolean => expr.operands.length > 0 && !this.#scopes.recall('value', expr);
     const children = (expr: Expr): readonly Expr[] =>
-      (expr.kind === 'select' && expr.lazy ? [expr.condition] : expr.kind === 'load' ? [] : expr.operands).filter(
-        isPending,
-      );
+      (expr.kind === 'load' ? [] : certainOperands(expr)).filter(isPending);
     const heights = new Map<Expr, number>();
     for (const expr of postOrder([root], children)) {
       const height = 1 + Math.max(0, ...expr.operands.map((operand) => heights.get(operand) ?? 0));
