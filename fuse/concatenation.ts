@@ -1,8 +1,9 @@
 import { constantOf, int } from '../ir/construct.ts';
 import { factorSpace } from '../ir/digits.ts';
 import type { Expr } from '../ir/expr.ts';
-import { sameDim } from '../ir/shape.ts';
+import { extentsOf, sameDim } from '../ir/shape.ts';
 import { proves, simplify } from '../ir/simplify.ts';
+import { isSizeOnly } from '../ir/traverse.ts';
 import { type Compute, isMap } from '../te/definition.ts';
 import type { Tensor } from '../te/tensor.ts';
 import { throughViews } from './views.ts';
@@ -31,7 +32,7 @@ function boxesOf({ definition }: Compute): Box[] | undefined {
     if (value.kind !== 'select' || value.condition.kind !== 'binary' || value.condition.op !== 'lt') return undefined;
     const { a, b: cut } = value.condition;
     const axis = (axes as readonly Expr[]).indexOf(a);
-    if (axis < 0 || cut.touchesMemory || cut.vars.some(({ kind }) => kind !== 'size')) return undefined;
+    if (axis < 0 || !isSizeOnly(cut)) return undefined;
     if (!proves(from[axis].le(cut).and(cut.le(to[axis])))) return undefined;
     const [low, high] = [walk(value.a, from, to.with(axis, cut)), walk(value.b, from.with(axis, cut), to)];
     return low && high && [...low, ...high];
@@ -39,7 +40,7 @@ function boxesOf({ definition }: Compute): Box[] | undefined {
   return walk(
     values[0],
     axes.map(() => int(0)),
-    axes.map(({ extent }) => extent),
+    extentsOf(axes),
   );
 }
 

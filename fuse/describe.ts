@@ -1,10 +1,10 @@
-import { bytesOf, elementCount } from '../ir/dtype.ts';
-import { type Shape, staticShape } from '../ir/shape.ts';
+import { elementCount } from '../ir/dtype.ts';
+import { extentsOf, type Shape, staticBytes, staticShape } from '../ir/shape.ts';
 import { nodesOf } from '../ir/traverse.ts';
 import { type Compute, computeOf } from '../te/definition.ts';
 import type { Tensor } from '../te/tensor.ts';
 import type { FusedGroup } from './copies.ts';
-import { factsOf, isArithmetic } from './facts.ts';
+import { factsOf, isArithmetic, outsideInputs } from './facts.ts';
 import type { Fusion } from './fuse.ts';
 import type { FusionGroup, GroupBoundary, GroupMember } from './report.ts';
 
@@ -16,14 +16,14 @@ const total = (counts: readonly number[]): number | null => {
   const sum = counts.reduce((a, b) => a + b, 0);
   return Number.isNaN(sum) ? null : sum;
 };
-const bytesIn = (tensors: readonly Tensor[]): number[] =>
-  tensors.map(({ shape, dtype }) => countOf(shape) * bytesOf(dtype));
+
+const byteCounts = (tensors: readonly Tensor[]): number[] => tensors.map((tensor) => staticBytes(tensor) ?? Number.NaN);
 
 function operationsOf(stage: Compute): number {
   const { axes, values, reduction } = stage.definition;
   const inner = reduction ? [...reduction.sources, ...reduction.reducer.combined] : [];
   const [once, each] = [values, inner].map((exprs) => nodesOf(exprs).filter(isArithmetic).length);
-  const [elements, points] = [axes, factsOf(stage).loops].map((loops) => countOf(loops.map(({ extent }) => extent)));
+  const [elements, points] = [axes, factsOf(stage).loops].map((loops) => countOf(extentsOf(loops)));
   return once * elements + each * points;
 }
 
@@ -40,12 +40,6 @@ function membersOf(stages: readonly Compute[]): GroupMember[] {
   }));
 }
 
-/** What `stages` read that they do not compute. */
-function inputsOf(stages: readonly Compute[]): Tensor[] {
-  const inside = new Set<Tensor['op']>(stages);
-  return distinct(stages.flatMap(({ inputs }) => inputs)).filter(({ op }) => !inside.has(op));
-}
-
 /** One kernel as data, without its boundaries. */
 export function describeKernel(
   name: string,
@@ -53,7 +47,7 @@ export function describeKernel(
   stages: readonly Compute[],
   stored: readonly Tensor[],
 ): FusionGroup {
-  const inputs = inputsOf(stages);
+  const inputs = outsideInputs(stages);
   return {
     name,
     members: membersOf(stages),
@@ -61,8 +55,8 @@ export function describeKernel(
     outputs: distinct(stored.map(nodeOf)),
     rule,
     operations: total(stages.map(operationsOf)),
-    bytes: total(bytesIn([...inputs, ...stored])),
-    bytesUnfused: total(stages.flatMap((stage) => bytesIn([...stage.inputs, ...stage.outputs]))),
+    bytes: total(byteCounts([...inputs, ...stored])),
+    bytesUnfused: total(stages.flatMap((stage) => byteCounts([...stage.inputs, ...stage.outputs]))),
     boundaries: [],
   };
 }
@@ -71,7 +65,7 @@ export function describeKernel(
 function withReshapes(groups: readonly FusedGroup[], reshapes: Fusion['reshapes']): Map<FusedGroup, Compute[]> {
   const unread = new Set(reshapes.keys());
   const behind = (stages: readonly Compute[]): Compute[] =>
-    inputsOf(stages).flatMap((input) => {
+    outsideInputs(stages).flatMap((input) => {
       const reshape = reshapes.get(input) ?? [];
       unread.delete(input);
       return reshape.length > 0 ? [...behind(reshape), ...reshape] : [];
@@ -80,7 +74,7 @@ function withReshapes(groups: readonly FusedGroup[], reshapes: Fusion['reshapes'
     groups.map((group) => [group, distinct([...behind(group.plan.members), ...group.plan.members])]),
   );
   for (const stages of [...unread].map((result) => reshapes.get(result) as Compute[])) {
-    const [source] = inputsOf(stages);
+    const [source] = outsideInputs(stages);
     for (const group of groups.filter(({ results }) => results.some(({ into }) => into === source)))
       stagesOf.get(group)?.push(...stages);
   }
@@ -100,7 +94,7 @@ export function describeFusion(
   const boundaries = new Map<FusedGroup, GroupBoundary[]>(groups.map((group) => [group, []]));
   for (const [i, group] of groups.entries()) {
     const members = stagesOf.get(group) as Compute[];
-    for (const input of inputsOf(members)) {
+    for (const input of outsideInputs(members)) {
       const consumers = distinct(members.filter(({ inputs }) => inputs.includes(input)).map(({ name }) => name));
       for (const writer of writers.get(input) ?? []) {
         const reason = reasonBetween(writer, group);

@@ -1,11 +1,11 @@
 import { isConstant } from '../ir/construct.ts';
 import { quote } from '../ir/errors.ts';
 import type { Axis, Expr, Load } from '../ir/expr.ts';
-import { estimateVolume } from '../ir/shape.ts';
+import { estimateVolume, pointsIn } from '../ir/shape.ts';
 import { simplify } from '../ir/simplify.ts';
 import { bind, certainOperands, nodesOf, postOrder, substitution } from '../ir/traverse.ts';
 import { isReduction } from '../tags/index.ts';
-import { type Compute, exprsIn, isMap } from '../te/definition.ts';
+import { type Compute, exprsIn, isMap, loopsOf } from '../te/definition.ts';
 import { readsOwnIndex } from '../te/infer-tag.ts';
 import { caseAxes, type Pattern, patternOf } from '../te/patterns.ts';
 import type { Tensor } from '../te/tensor.ts';
@@ -71,14 +71,14 @@ function derive(stage: Compute): Facts {
       { producer: op, indices: load.indices, isElemwise, isGuarded: isFiltered || (certain && !certain.has(load)) },
     ];
   };
-  const loops = [...axes, ...(reduction?.axes ?? [])];
+  const loops = loopsOf(stage.definition);
   const cost = nodes.reduce((total, node) => total + costOf(node), 0);
   return {
     pattern: patternOf(stage),
     reads: nodes.flatMap((node) => (node.kind === 'load' ? readOf(node) : [])),
     loops,
     volume: estimateVolume(stage.shape),
-    points: estimateVolume(loops.map(({ extent }) => extent)),
+    points: pointsIn(loops),
     cost,
     isTable: cost > TABLE_COST && caseAxes(stage.definition).size > 0,
     canFault: nodes.some(({ kind }) => kind === 'fault'),
@@ -101,6 +101,12 @@ export const isAnchor = (stage: Compute): boolean => ['contraction', 'stencil'].
 export const isView = ({ definition }: Compute): boolean =>
   isMap(definition) &&
   definition.values.every((value) => value.kind === 'load' && value.indices.every((index) => !index.touchesMemory));
+
+/** What `stages` read that they do not compute. */
+export function outsideInputs(stages: readonly Compute[]): Tensor[] {
+  const inside = new Set<Tensor['op']>(stages);
+  return [...new Set(stages.flatMap(({ inputs }) => inputs))].filter(({ op }) => !inside.has(op));
+}
 
 /** `exprs`, which are in terms of the axes of `stage`, at the element `indices`. */
 export function at(stage: Compute, exprs: readonly Expr[], indices: readonly Expr[]): Expr[] {

@@ -1,15 +1,14 @@
-import { isConstant } from '../ir/construct.ts';
 import type { Factoring } from '../ir/digits.ts';
 import { bytesOf } from '../ir/dtype.ts';
 import type { Expr } from '../ir/expr.ts';
-import { estimateVolume } from '../ir/shape.ts';
+import { estimateBytes, estimateVolume, isUnit } from '../ir/shape.ts';
 import { loadsOf, usesAny } from '../ir/traverse.ts';
 import type { Compute } from '../te/definition.ts';
 import type { KernelLimits } from '../te/kernel.ts';
 import { factorsOf } from '../te/patterns.ts';
 import type { Tensor } from '../te/tensor.ts';
 import { type Candidate, weigh } from './cost.ts';
-import { factsOf, isAnchor, nameOf, reduces } from './facts.ts';
+import { factsOf, isAnchor, nameOf, outsideInputs, reduces } from './facts.ts';
 import { type Frame, frameOf, withinRows } from './frame.ts';
 
 /** How a set of stages runs as one kernel. */
@@ -43,7 +42,7 @@ function checkAttention(products: readonly Compute[], frame: Frame, limits: Kern
     const weights = loadsOf(whole)
       .map(({ source }) => source as Tensor)
       .filter(({ op }) => op.kind === 'constant');
-    if (weights.some(({ shape, dtype }) => estimateVolume(shape) * bytesOf(dtype) > limits.rowBytes)) {
+    if (weights.some((weight) => estimateBytes(weight) > limits.rowBytes)) {
       return `${nameOf(product)} would read all its weights again for each block of rows`;
     }
   }
@@ -73,9 +72,7 @@ function checkBuffers(
   roots: readonly Compute[],
   limits: KernelLimits,
 ): string | undefined {
-  const inside = new Set<Tensor['op']>(members);
-  const inputs = new Set(members.flatMap((stage) => stage.inputs).filter(({ op }) => !inside.has(op)));
-  const count = inputs.size + roots.reduce((total, root) => total + root.outputs.length, 0);
+  const count = outsideInputs(members).length + roots.reduce((total, root) => total + root.outputs.length, 0);
   return count > limits.buffers && members.length > 1 ? `a kernel takes at most ${limits.buffers} buffers` : undefined;
 }
 
@@ -98,7 +95,7 @@ function checkRows({ members, frame, spaces, hasRows }: GroupPlan, limits: Kerne
 
 /** Whether the frame starts with the outermost axis of a reduction, so that a row of it is a block of what it reads. */
 function hasOuterRows(stage: Compute, { rowOf }: Frame): boolean {
-  const outermost = stage.definition.axes.find(({ extent }) => !isConstant(extent, 1));
+  const outermost = stage.definition.axes.find((axis) => !isUnit(axis));
   return outermost !== undefined && rowOf.get(stage)?.[0] === outermost;
 }
 

@@ -1,13 +1,12 @@
 import type { Graph } from '../graph/graph.ts';
-import { bytesOf } from '../ir/dtype.ts';
 import { quote, TopiError } from '../ir/errors.ts';
-import { estimateVolume } from '../ir/shape.ts';
+import { estimateBytes, estimateVolume } from '../ir/shape.ts';
 import { simplify } from '../ir/simplify.ts';
 import { loadsOf } from '../ir/traverse.ts';
 import { type Compute, exprsIn, producersOf } from '../te/definition.ts';
 import type { KernelLimits } from '../te/kernel.ts';
 import type { Tensor } from '../te/tensor.ts';
-import { factsOf, isAnchor, isView, reduces } from './facts.ts';
+import { factsOf, isAnchor, isView, outsideInputs, reduces } from './facts.ts';
 import type { Group } from './group-graph.ts';
 import { Merger } from './merger.ts';
 
@@ -128,8 +127,8 @@ const joinSiblings: Phase = (merger) => {
 
 const DUPLICATION_COST = 4;
 
-const bytesIn = (tensors: Iterable<Tensor>): number =>
-  [...tensors].reduce((total, { shape, dtype }) => total + estimateVolume(shape) * bytesOf(dtype), 0);
+const totalBytes = (tensors: readonly Tensor[]): number =>
+  tensors.reduce((total, tensor) => total + estimateBytes(tensor), 0);
 
 /** A cheap group that several kernels read is recomputed in each, where that moves no more bytes than storing it. */
 const duplicateCheapProducers: Phase = (merger) => {
@@ -139,11 +138,9 @@ const duplicateCheapProducers: Phase = (merger) => {
     if (!isCheap || members.reduce((total, stage) => total + factsOf(stage).cost, 0) > DUPLICATION_COST) continue;
     const stored = merger.storedBy(members);
     if (stored.some((tensor) => merger.isOutput(tensor))) continue;
-    const read = bytesIn(
-      new Set(members.flatMap(({ inputs }) => inputs).filter(({ op }) => !members.includes(op as Compute))),
-    );
+    const read = totalBytes(outsideInputs(members));
     const copies = merger.graph.consumers(group).length;
-    if (members.every(isView) || copies * read <= read + (copies + 1) * bytesIn(stored)) merger.duplicate(group);
+    if (members.every(isView) || copies * read <= read + (copies + 1) * totalBytes(stored)) merger.duplicate(group);
   }
 };
 

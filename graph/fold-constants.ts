@@ -1,6 +1,6 @@
-import { bytesOf, elementCount, type TensorValue } from '../ir/dtype.ts';
-import { staticShape } from '../ir/shape.ts';
-import { type Compute, exprsIn, stagesOf } from '../te/definition.ts';
+import { bytesOf, type TensorValue } from '../ir/dtype.ts';
+import { estimateBytes, staticBytes } from '../ir/shape.ts';
+import { type Compute, sizesOf, stagesOf } from '../te/definition.ts';
 import { constant } from '../te/sources.ts';
 import type { Tensor } from '../te/tensor.ts';
 import type { Graph } from './graph.ts';
@@ -12,12 +12,7 @@ export type ConstantEvaluator = (tensors: readonly Tensor[]) => Promise<readonly
 /** Folding may add this many bytes to what a stage's inputs take. A large broadcast or range stays a formula. */
 const FREE_BYTES = 16384;
 
-const bytesIn = ({ shape, dtype }: Tensor): number => elementCount(staticShape(shape) ?? [Infinity]) * bytesOf(dtype);
-
-function usesSymbols({ definition }: Compute): boolean {
-  const extents = [...definition.axes, ...(definition.reduction?.axes ?? [])].map(({ extent }) => extent);
-  return [...extents, ...exprsIn(definition)].some(({ vars }) => vars.some(({ kind }) => kind === 'size'));
-}
+const usesSymbols = ({ definition }: Compute): boolean => sizesOf(definition).length > 0;
 
 const MAX_AHEAD_DEPTH = 4;
 
@@ -36,7 +31,7 @@ export async function foldConstants(graph: Graph, evaluate: ConstantEvaluator): 
   /** For each stage that is known at build time, roughly the bytes of the constants behind it. */
   const known = new Map<Tensor['op'], number>();
   const behind = (input: Tensor): number | undefined =>
-    input.op.kind === 'constant' ? bytesIn(input) : known.get(input.op);
+    input.op.kind === 'constant' ? staticBytes(input) : known.get(input.op);
   for (const stage of stages) {
     const sources = stage.inputs.map(behind);
     if (sources.every((bytes) => bytes !== undefined) && !usesSymbols(stage))
@@ -52,7 +47,7 @@ export async function foldConstants(graph: Graph, evaluate: ConstantEvaluator): 
   for (const stage of stages.toReversed()) {
     if (!stage.outputs.some((output) => readers.get(output)?.some((reader) => running.has(reader)))) continue;
     const allowance = stage.labels.isPrecomputed ? Infinity : FREE_BYTES;
-    const isSmall = known.has(stage) && bytesIn(stage.outputs[0]) <= (known.get(stage) as number) + allowance;
+    const isSmall = known.has(stage) && estimateBytes(stage.outputs[0]) <= (known.get(stage) as number) + allowance;
     (isSmall ? folded : running).add(stage);
   }
   if (folded.size === 0) return graph;

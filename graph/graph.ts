@@ -19,6 +19,8 @@ export interface GraphLike extends Omit<Graph, 'outputs'> {
   readonly outputs: Graph['outputs'] | readonly Tensor[] | Readonly<Record<string, Tensor>>;
 }
 
+export const MAX_NODES = 100_000;
+
 function checkDistinct(what: string, names: readonly string[]): void {
   const seen = new Set<string>();
   for (const name of names) {

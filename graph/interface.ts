@@ -4,7 +4,7 @@ import { quote, TopiError } from '../ir/errors.ts';
 import type { Expr, Size } from '../ir/expr.ts';
 import type { Port, Program } from '../ir/program.ts';
 import { type Requirement, requirement, shapeInMessage } from '../ir/requirement.ts';
-import { expandSizes, type Shape, volume } from '../ir/shape.ts';
+import { expandSizes, extentsOf, type Shape, sizesIn, symbolsIn, volume } from '../ir/shape.ts';
 import { axesFor } from '../te/compute.ts';
 import { Compute, computeOf, exprsIn, stagesOf } from '../te/definition.ts';
 import type { Tensor } from '../te/tensor.ts';
@@ -12,9 +12,6 @@ import type { Graph } from './graph.ts';
 
 /** What a model asks of its caller. It is read off the graph as the user gave it, since passes drop stages. */
 export type ModelInterface = Pick<Program, 'inputs' | 'outputs' | 'symbols' | 'requirements'>;
-
-const sizesIn = (exprs: readonly Expr[]): Size[] =>
-  exprs.flatMap(({ vars }) => vars.filter((variable) => variable.kind === 'size'));
 
 function shapeRequirements(owner: string, shape: Shape): Requirement[] {
   const sizes = sizesIn(shape);
@@ -41,7 +38,7 @@ export function interfaceOf(graph: Graph): ModelInterface {
   const given = inputs.flatMap(({ shape, binds }) => [...shape, ...(binds ? [binds] : [])]);
   const symbols = [...new Set(given.filter((dim): dim is Size => dim.kind === 'size' && !dim.definition))];
   const checkBound = (owner: string, exprs: readonly Expr[]): void => {
-    const unbound = sizesIn(sizesIn(exprs).map(expandSizes)).find((size) => !symbols.includes(size));
+    const unbound = symbolsIn(exprs).find((size) => !symbols.includes(size));
     if (!unbound) return;
     throw new TopiError(
       'shape',
@@ -58,7 +55,7 @@ export function interfaceOf(graph: Graph): ModelInterface {
     add(shapeRequirements(`input ${quote(name)}`, shape));
   }
   for (const { name, shape, definition, labels } of stagesOf([...graph.outputs.values()])) {
-    const reduced = definition.reduction?.axes.map(({ extent }) => extent) ?? [];
+    const reduced = extentsOf(definition.reduction?.axes ?? []);
     const asked = labels.requirements ?? [];
     checkBound(quote(name), [...shape, ...reduced, ...exprsIn(definition), ...asked.map(({ condition }) => condition)]);
     add([

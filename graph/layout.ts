@@ -2,14 +2,14 @@ import { isConstant, load } from '../ir/construct.ts';
 import type { Axis, Expr } from '../ir/expr.ts';
 import { estimate } from '../ir/shape.ts';
 import { simplify } from '../ir/simplify.ts';
-import { loadsOf, uses } from '../ir/traverse.ts';
-import { Compute, exprsIn, isMap, stagesOf } from '../te/definition.ts';
+import { loadRewriter, loadsOf, uses } from '../ir/traverse.ts';
+import { Compute, exprsIn, isMap, mapDefinition, stagesOf } from '../te/definition.ts';
 import { valueAt } from '../te/inline.ts';
 import { factorsOf, isWindowed, patternOf, slidingAxes } from '../te/patterns.ts';
 import type { Tensor } from '../te/tensor.ts';
 import { isKnownAhead } from './fold-constants.ts';
 import type { Graph } from './graph.ts';
-import { readersIn, redirect, rewriteStages } from './rewrite.ts';
+import { readersIn, rewriteStages } from './rewrite.ts';
 
 // A convolution vectorizes best over its output channels: that needs no gathering, whatever the stride and the image's
 // size. So its result is stored with the channels innermost, and so is whatever follows from it element by element.
@@ -68,11 +68,13 @@ export function moveChannelsLast(graph: Graph): Graph {
   const channels = chooseChannels(graph);
   if (channels.size === 0) return graph;
   const views = new Set<Tensor['op']>();
-  const throughViews = (tensor: Tensor, indices: readonly Expr[]): Expr | undefined =>
-    views.has(tensor.op) ? valueAt(tensor, (tensor.op as Compute).definition, indices) : undefined;
+  const throughViews = loadRewriter(({ source }, indices) => {
+    const tensor = source as Tensor;
+    return views.has(tensor.op) ? valueAt(tensor, (tensor.op as Compute).definition, indices) : undefined;
+  });
 
   return rewriteStages(graph, (stage, original) => {
-    const definition = redirect(stage.definition, throughViews);
+    const definition = mapDefinition(stage.definition, throughViews);
     const { axes } = definition;
     const channel = channels.get(original) ?? axes.length - 1;
     if (channel === axes.length - 1) return new Compute(definition, stage.labels).outputs;

@@ -1,7 +1,7 @@
 import { binary, ifThenElse, load } from '../ir/construct.ts';
 import { bytesOf, integerRange, isFloat } from '../ir/dtype.ts';
 import { Axis, type Expr, type Load } from '../ir/expr.ts';
-import { dimension, estimate, estimateVolume, sameDim } from '../ir/shape.ts';
+import { dimension, estimate, pointsIn, sameDim } from '../ir/shape.ts';
 import { simplify } from '../ir/simplify.ts';
 import { uses } from '../ir/traverse.ts';
 import { axesFor } from '../te/compute.ts';
@@ -62,7 +62,7 @@ function rewrite(stage: Compute): readonly Tensor[] | undefined {
   const factors = factorsOf(definition)?.filter((factor) => factor.kind === 'load') ?? [];
   const isSmall = (factor: Load): boolean => factor.dtype === 'int32' && magnitude(factor) < 2 ** 15;
   const isReused = (factor: Load): boolean =>
-    estimateVolume(definition.axes.filter((axis) => !uses(factor, axis)).map(({ extent }) => extent)) >= MIN_REUSE;
+    pointsIn(definition.axes.filter((axis) => !uses(factor, axis))) >= MIN_REUSE;
   if (factors.length < 2 || !factors.every(isSmall) || !factors.every(isReused) || patternOf(stage) !== 'contraction')
     return undefined;
   const reduction = definition.reduction as Reduction;

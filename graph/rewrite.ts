@@ -1,20 +1,6 @@
-import { load } from '../ir/construct.ts';
-import type { Expr } from '../ir/expr.ts';
-import { loadRewriter } from '../ir/traverse.ts';
-import { Compute, type Definition, mapDefinition, stagesOf } from '../te/definition.ts';
+import { Compute, stagesOf, withInputs } from '../te/definition.ts';
 import type { Tensor } from '../te/tensor.ts';
 import type { Graph } from './graph.ts';
-
-/** `definition` reading other tensors. `read` gives nothing for a tensor that stays. */
-export function redirect(
-  definition: Definition,
-  read: (tensor: Tensor, indices: readonly Expr[]) => Expr | undefined,
-): Definition {
-  return mapDefinition(
-    definition,
-    loadRewriter(({ source }, indices) => read(source as Tensor, indices)),
-  );
-}
 
 /**
  * Rebuilds a graph from its inputs down. `replace` sees each stage, already reading the new tensors, beside the
@@ -27,14 +13,8 @@ export function rewriteStages(
   const moved = new Map<Tensor, Tensor>();
   const current = (tensor: Tensor): Tensor => moved.get(tensor) ?? tensor;
   for (const original of stagesOf([...graph.outputs.values()])) {
-    let stage = original;
-    if (original.inputs.some((input) => moved.has(input))) {
-      const { scatter, ...rest } = redirect(original.definition, (tensor, indices) => load(current(tensor), indices));
-      stage = new Compute(
-        { ...rest, scatter: scatter && { ...scatter, base: current(scatter.base) } },
-        original.labels,
-      );
-    }
+    const isStale = original.inputs.some((input) => moved.has(input));
+    const stage = isStale ? new Compute(withInputs(original.definition, current), original.labels) : original;
     const outputs = replace(stage, original) ?? stage.outputs;
     for (const [i, output] of original.outputs.entries()) if (outputs[i] !== output) moved.set(output, outputs[i]);
   }

@@ -106,6 +106,10 @@ export function unary(op: UnaryOp, operand: ExprLike): Expr {
 
 export const isComparison = (op: BinaryOp): boolean => op === 'lt' || op === 'le' || op === 'eq' || op === 'ne';
 
+/** The divisions that round to a whole number, and their remainders. */
+export const isDivision = (op: BinaryOp): boolean =>
+  op === 'floorDiv' || op === 'floorMod' || op === 'truncDiv' || op === 'truncMod';
+
 function accepts(op: BinaryOp, dtype: DType): boolean {
   if (op === 'div' || op === 'atan2') return isFloat(dtype);
   if (op === 'and' || op === 'or' || op === 'xor') return !isFloat(dtype);

@@ -31,8 +31,6 @@ export function asDivisor(polynomial: Polynomial): Term | undefined {
   return fits ? term : undefined;
 }
 
-const isOne = (term: Term): boolean => term.coefficient === 1 && term.factors.length === 0;
-
 /** Writes `x` as `divisor * whole + rest`, moving out whatever divides exactly. */
 function separate(x: Polynomial, divisor: Term): [whole: Polynomial, rest: Polynomial] {
   const whole: Term[] = [];
@@ -63,7 +61,7 @@ function fixedQuotient(x: Polynomial, divisor: Term): number | undefined {
 function splitDigits(x: Polynomial, divisor: Term): { unit: Term; high: Polynomial; low: Polynomial } | undefined {
   for (const term of x) {
     const unit = commonDivisor(term, divisor);
-    if (isOne(unit)) continue;
+    if (numberOf([unit]) === 1) continue;
     const [high, low] = separate(x, unit);
     if (high.length > 0 && fixedQuotient(low, unit) === 0) return { unit, high, low };
   }

@@ -41,3 +41,6 @@ export function inContext<T>(context: string | (() => string), action: () => T):
 export function quote(name: string): string {
   return JSON.stringify(name);
 }
+
+/** `1 node`, `2 nodes`. */
+export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;

@@ -59,13 +59,13 @@ export function exactQuotient(term: Term, divisor: Term): Term | undefined {
   return { coefficient: term.coefficient / divisor.coefficient, factors };
 }
 
+export const gcd = (a: number, b: number): number => (b === 0 ? Math.abs(a) : gcd(b, a % b));
+
 /** The greatest term that divides both. */
 export function commonDivisor(a: Term, b: Term): Term {
-  let [x, y] = [a.coefficient, b.coefficient];
-  while (y !== 0) [x, y] = [y, x % y];
   const rest = [...b.factors];
   const factors = a.factors.filter((factor) => rest.includes(factor) && rest.splice(rest.indexOf(factor), 1));
-  return { coefficient: x < 0 ? -x : x, factors };
+  return { coefficient: gcd(a.coefficient, b.coefficient), factors };
 }
 
 /** The value of a polynomial that has no variable term. */

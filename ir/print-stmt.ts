@@ -3,7 +3,7 @@ import type { Expr, Source, Var } from './expr.ts';
 import { uniqueNames } from './names.ts';
 import { printExpr } from './print-expr.ts';
 import type { Stmt, Store } from './stmt.ts';
-import { nodesOf } from './traverse.ts';
+import { nodesOf, useCounts } from './traverse.ts';
 import { statementsOf } from './traverse-stmt.ts';
 
 const MAX_DEPTH = 24;
@@ -11,11 +11,9 @@ const MAX_DEPTH = 24;
 /** The parts of a store that get a line of their own: values used twice, and steps of a very long chain. */
 function namedValues({ writes }: Store): Expr[] {
   const values = writes.map(({ value }) => value);
-  const nodes = nodesOf(values);
-  const uses = new Map<Expr, number>();
-  for (const used of [...values, ...nodes.flatMap((node) => node.operands)]) uses.set(used, (uses.get(used) ?? 0) + 1);
+  const uses = useCounts(values);
   const depths = new Map<Expr, number>();
-  return nodes.filter((node) => {
+  return nodesOf(values).filter((node) => {
     const depth = 1 + Math.max(0, ...node.operands.map((operand) => depths.get(operand) ?? 0));
     const isShared = (uses.get(node) ?? 0) > 1 && node.touchesMemory && node.kind !== 'load';
     const named = isShared || depth > MAX_DEPTH;

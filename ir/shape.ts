@@ -1,11 +1,12 @@
 import { constantOf, int, isConstant, toExpr } from './construct.ts';
-import { elementCount, MAX_ELEMENTS, MAX_RANK } from './dtype.ts';
+import { bytesOf, elementCount, MAX_ELEMENTS, MAX_RANK } from './dtype.ts';
 import { TopiError } from './errors.ts';
+import type { Source } from './expr.ts';
 import { type Axis, type Expr, isExpr, Size } from './expr.ts';
 import { intern } from './intern.ts';
 import { abridged } from './print-expr.ts';
 import { polynomialOf, simplify } from './simplify.ts';
-import { rewriter } from './traverse.ts';
+import { isSizeOnly, rewriter } from './traverse.ts';
 
 export type Shape = readonly Expr[];
 export type DimLike = Expr | number;
@@ -15,6 +16,14 @@ export function expandSizes(expr: Expr): Expr {
   if (!expr.vars.some((variable) => variable.kind === 'size' && variable.definition)) return expr;
   return rewriter({ before: (node) => (node.kind === 'size' ? (node.definition ?? node) : undefined) })(expr);
 }
+
+/** The distinct sizes that occur in `exprs`. */
+export function sizesIn(exprs: readonly Expr[]): Size[] {
+  return [...new Set(exprs.flatMap(({ vars }) => vars.filter((variable) => variable.kind === 'size')))];
+}
+
+/** The model's symbols that `exprs` depend on, also through derived sizes. */
+export const symbolsIn = (exprs: readonly Expr[]): Size[] => sizesIn(sizesIn(exprs).map(expandSizes));
 
 function isProductOfSizes(expr: Expr): boolean {
   const terms = polynomialOf(expr);
@@ -35,7 +44,7 @@ export function dimension(extent: DimLike): Expr {
     throw new TopiError('limit', `a dimension of ${extent} is past the limit of 2^31 - 1 elements in a tensor`);
   }
   const given = toExpr(extent, 'int32');
-  if (given.dtype !== 'int32' || given.touchesMemory || given.vars.some(({ kind }) => kind !== 'size')) {
+  if (given.dtype !== 'int32' || !isSizeOnly(given)) {
     throw new TopiError('shape', `the dimension ${given} must be an int32 made of numbers and sizes alone`);
   }
   let dim = simplify(given);
@@ -77,6 +86,17 @@ export function staticShape(shape: Shape): number[] | undefined {
   return extents.every((extent) => extent !== undefined) ? extents : undefined;
 }
 
+/** The size of a tensor or a buffer, unless it depends on a symbol. */
+export function staticBytes({ shape, dtype }: Pick<Source, 'shape' | 'dtype'>): number | undefined {
+  const extents = staticShape(shape);
+  return extents && elementCount(extents) * bytesOf(dtype);
+}
+
+/** Whether all the extents are known. */
+export const areFixed = (axes: readonly Axis[]): boolean => axes.every(({ extent }) => extent.kind === 'const');
+
+export const isUnit = ({ extent }: Axis): boolean => isConstant(extent, 1);
+
 const TYPICAL_SIZE = 64;
 
 /** A figure for cost models and tile choices, which take every symbol to be of a middling size. */
@@ -94,6 +114,12 @@ function estimateFactor(factor: Expr): number {
 }
 
 export const estimateVolume = (shape: Shape): number => elementCount(shape.map(estimate));
+
+/** About how many points `axes` have together. */
+export const pointsIn = (axes: readonly Axis[]): number => estimateVolume(extentsOf(axes));
+
+export const estimateBytes = ({ shape, dtype }: Pick<Source, 'shape' | 'dtype'>): number =>
+  estimateVolume(shape) * bytesOf(dtype);
 
 /** The row-major position of `indices`. */
 export function flatIndex(indices: readonly Expr[], shape: Shape): Expr {

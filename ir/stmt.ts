@@ -26,7 +26,8 @@ export type GpuAxis = ThreadAxis | (typeof BLOCK_AXES)[number];
 export type LoopMode = 'serial' | 'parallel' | 'vectorized' | 'unrolled' | GpuAxis;
 
 export const isThreadAxis = (mode: string): mode is ThreadAxis => mode.startsWith('threadIdx');
-export const isGpuAxis = (mode: string): mode is GpuAxis => isThreadAxis(mode) || mode.startsWith('blockIdx');
+export const isBlockAxis = (mode: string): boolean => mode.startsWith('blockIdx');
+export const isGpuAxis = (mode: string): mode is GpuAxis => isThreadAxis(mode) || isBlockAxis(mode);
 
 const threadIndices = new Map<ThreadAxis, Axis>();
 

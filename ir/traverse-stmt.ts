@@ -1,3 +1,4 @@
+import { quote } from './errors.ts';
 import type { Expr } from './expr.ts';
 import { simplify } from './simplify.ts';
 import { type Buffer, block, guarded, isNothing, NOTHING, type Stmt, store } from './stmt.ts';
@@ -92,3 +93,6 @@ export function writesOf(stmt: Stmt): Access[] {
     return inner.kind === 'store' ? inner.writes : [];
   });
 }
+
+/** The stage that a nest was made for, as a message names it. Its last write is that stage's. */
+export const describeNest = (nest: Stmt): string => `stage ${quote(writesOf(nest).at(-1)?.buffer.name ?? '')}`;

@@ -36,6 +36,14 @@ export function loadsOf(roots: Iterable<Expr>): Load[] {
   return postOrder(roots, (expr) => (expr.touchesMemory ? expr.operands : [])).filter((expr) => expr.kind === 'load');
 }
 
+/** How often each part of `roots` is used: as a root, or as an operand of a distinct part. */
+export function useCounts(roots: readonly Expr[]): Map<Expr, number> {
+  const counts = new Map<Expr, number>();
+  for (const used of [...roots, ...nodesOf(roots).flatMap(({ operands }) => operands)])
+    counts.set(used, (counts.get(used) ?? 0) + 1);
+  return counts;
+}
+
 export interface Rewrite {
   /** Replaces a node outright; its operands are then not visited. */
   readonly before?: (expr: Expr) => Expr | undefined;

@@ -1,5 +1,5 @@
 import { constantOf, int } from '../ir/construct.ts';
-import type { Axis, Expr } from '../ir/expr.ts';
+import type { Axis, Expr, Load } from '../ir/expr.ts';
 import { exactQuotient, exprOf, ofAtom, partition, type Term } from '../ir/polynomial.ts';
 import { flatIndex } from '../ir/shape.ts';
 import { polynomialOf, simplify } from '../ir/simplify.ts';
@@ -22,10 +22,13 @@ export function strideOf(address: Expr, axis: Axis): number | undefined {
   return constantOf(uses(address, axis) ? (linearIn(address, axis)?.stride ?? axis) : int(0));
 }
 
-/** The row-major position of every load in `exprs`. */
-export function loadAddresses(exprs: readonly Expr[]): Expr[] {
-  return loadsOf(exprs).map(({ indices, source }) => simplify(flatIndex(indices, source.shape)));
-}
+/** The row-major position of a load. */
+export const addressOf = ({ indices, source }: Load): Expr => simplify(flatIndex(indices, source.shape));
+
+export const loadAddresses = (exprs: readonly Expr[]): Expr[] => loadsOf(exprs).map(addressOf);
+
+/** Whether neighbouring points of `axis` are neighbours in memory. */
+export const isDenseAlong = (load: Load, axis: Axis): boolean => strideOf(addressOf(load), axis) === 1;
 
 /** The row-major position at which each output of `stage` is stored, in terms of its axes. */
 export function storeAddresses(kernel: Kernel, stage: Compute): Expr[] {

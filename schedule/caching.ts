@@ -3,9 +3,17 @@ import { quote } from '../ir/errors.ts';
 import { Axis, type Expr, Value } from '../ir/expr.ts';
 import { dimension } from '../ir/shape.ts';
 import type { Scope } from '../ir/stmt.ts';
-import { bind, certainOperands, loadRewriter, nodesOf, postOrder, rewriter, substitution } from '../ir/traverse.ts';
+import { bind, certainOperands, loadsOf, nodesOf, postOrder, rewriter, substitution } from '../ir/traverse.ts';
 import { axesFor } from '../te/compute.ts';
-import { Compute, type Definition, exprsIn, mapDefinition, type Reduction } from '../te/definition.ts';
+import {
+  Compute,
+  type Definition,
+  exprsIn,
+  loopsOf,
+  mapDefinition,
+  type Reduction,
+  withInputs,
+} from '../te/definition.ts';
 import type { Tensor } from '../te/tensor.ts';
 import { leafPosition, sharedDepth } from './loop-primitives.ts';
 import {
@@ -57,11 +65,8 @@ export function cacheRead(
   const axes = axesFor(tensor.shape);
   const cache = newStage(`${tensor.name}.${scope}`, { axes, values: [load(tensor, axes)] }, scope);
   const [copy] = cache.op.outputs;
-  const redirect = loadRewriter(({ source }, indices) => (source === tensor ? load(copy, indices) : undefined));
-  for (const reader of readers) {
-    const { scatter, ...rest } = mapDefinition(reader.definition, redirect);
-    reader.definition = { ...rest, scatter: scatter?.base === tensor ? { ...scatter, base: copy } : scatter };
-  }
+  for (const reader of readers)
+    reader.definition = withInputs(reader.definition, (read) => (read === tensor ? copy : read));
   return cache;
 }
 
@@ -77,9 +82,7 @@ export function cacheExpression(reader: StageRecord, part: Expr, over: readonly 
   const action = `cache a part of ${describeStage(reader)}`;
   checkScope(scope, action);
   const { definition } = reader;
-  const readsItself = postOrder([part], (expr) => expr.operands).some(
-    (expr) => expr.kind === 'load' && (expr.source as Tensor).op.kind === 'previous',
-  );
+  const readsItself = loadsOf([part]).some(({ source }) => (source as Tensor).op.kind === 'previous');
   if (!unconditionalParts(definition).includes(part) || readsItself || part.vars.some(({ kind }) => kind === 'value')) {
     refuse(
       action,
@@ -131,10 +134,7 @@ export function cacheWrite(all: readonly StageRecord[], record: StageRecord, sco
   const { definition } = record;
   const { reduction } = definition;
   const [axes, reduceAxes] = [freshAxes(definition.axes), freshAxes(reduction?.axes ?? [])];
-  const renamed = mapDefinition(
-    definition,
-    substitution(bind([...definition.axes, ...(reduction?.axes ?? [])], [...axes, ...reduceAxes])),
-  );
+  const renamed = mapDefinition(definition, substitution(bind(loopsOf(definition), [...axes, ...reduceAxes])));
   const moved = { ...renamed, axes, reduction: renamed.reduction && { ...renamed.reduction, axes: reduceAxes } };
   const cache = newStage(`${record.op.name}.${scope}`, moved, scope);
   const outer = freshAxes(definition.axes);

@@ -2,9 +2,10 @@ import { bool, load } from '../ir/construct.ts';
 import { quote, TopiError } from '../ir/errors.ts';
 import type { CudaImplementation, Intrinsic } from '../ir/intrinsic.ts';
 import { combine } from '../ir/reducer.ts';
+import { areFixed } from '../ir/shape.ts';
 import { loadsOf } from '../ir/traverse.ts';
 import { compute } from '../te/compute.ts';
-import { computeOf } from '../te/definition.ts';
+import { computeOf, loopsOf } from '../te/definition.ts';
 import { reduceAxis, sum } from '../te/reduce.ts';
 import { placeholder } from '../te/sources.ts';
 import type { Tensor } from '../te/tensor.ts';
@@ -29,9 +30,8 @@ function declare({ name, inputs, output }: Omit<IntrinsicDefinition, 'cuda'>, cu
     (reduction.results.length === 1 && reduction.where === bool(true) && values[0] === reduction.results[0]);
   if (values.length > 1 || recurrence || scatter || !isPlain)
     refuse('must be a map or one plain reduction, with nothing after it');
-  const loops = [...axes, ...(reduction?.axes ?? [])];
-  if (loops.length === 0 || loops.some(({ extent }) => extent.kind !== 'const'))
-    refuse('needs axes, all of constant extent');
+  const loops = loopsOf(definition);
+  if (loops.length === 0 || !areFixed(loops)) refuse('needs axes, all of constant extent');
   const loads = loadsOf(reduction?.sources ?? values);
   const isDirect = loads.every(({ indices }) =>
     indices.every((index, i) => index.kind === 'axis' && indices.indexOf(index) === i),

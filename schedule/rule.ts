@@ -1,5 +1,7 @@
+import type { Compute } from '../te/definition.ts';
 import type { Kernel } from '../te/kernel.ts';
 import { createSchedule, type Schedule } from './schedule.ts';
+import type { Stage } from './stage.ts';
 
 /** Declares a choice that the tuner may make otherwise, and gives the value to use. */
 export type Knob = (name: string, usual: number, candidates: readonly number[]) => number;
@@ -19,6 +21,8 @@ export interface Rule {
 
 /** A schedule of plain loops, for a rule to start from. */
 export const scheduleFor = (kernel: Kernel): Schedule => createSchedule([...kernel.outputs.keys()]);
+
+export const stageOf = (schedule: Schedule, compute: Compute): Stage => schedule.stage(compute.outputs[0]);
 
 export interface KnobSetting {
   readonly name: string;

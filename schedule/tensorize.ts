@@ -2,12 +2,12 @@ import { constantOf, int, load, withOperands } from '../ir/construct.ts';
 import { inContext, quote, TopiError } from '../ir/errors.ts';
 import type { Axis, Expr, Load, Source } from '../ir/expr.ts';
 import type { Intrinsic } from '../ir/intrinsic.ts';
-import { flatIndex } from '../ir/shape.ts';
+import { extentsOf } from '../ir/shape.ts';
 import { simplify } from '../ir/simplify.ts';
 import type { Buffer, For, Stmt } from '../ir/stmt.ts';
 import { bind, substitute } from '../ir/traverse.ts';
 import { statementsOf } from '../ir/traverse-stmt.ts';
-import { strideOf } from './access.ts';
+import { addressOf, strideOf } from './access.ts';
 import { leafPosition } from './loop-primitives.ts';
 import { dropOptionalGuards } from './passes/guards.ts';
 import { describeAxis, modeOf, refuse, type StageRecord } from './record.ts';
@@ -67,7 +67,7 @@ export function tensorize(record: StageRecord, axis: Axis, intrinsic: Intrinsic)
 
 /** The tile that `element` runs over as `variables` do, with a stride for each of `along`. */
 export function tileOf(element: Load, variables: readonly Axis[], along: readonly Axis[]): Tile | undefined {
-  const address = simplify(flatIndex(element.indices, element.source.shape));
+  const address = addressOf(element);
   const strides = new Map(variables.map((variable) => [variable, strideOf(address, variable)]));
   const isRegular = [...strides].every(([variable, stride]) =>
     along.includes(variable) ? stride !== undefined : stride === 0,
@@ -103,9 +103,7 @@ export function tilesOf(outer: For, intrinsic: Intrinsic): Tile[] {
   }
   if (body.kind === 'if') mismatch(`its loops are guarded by ${body.condition}; pad the operands to whole tiles`);
   if (variables.length < intrinsic.loops.length || body.kind !== 'store' || body.writes.length > 1) {
-    mismatch(
-      `its loops are not just ${intrinsic.loops.map(({ extent }) => extent).join(' by ')} steps around one store`,
-    );
+    mismatch(`its loops are not just ${extentsOf(intrinsic.loops).join(' by ')} steps around one store`);
   }
   const [write] = body.writes;
   const target = load(write.buffer, write.indices);

@@ -1,5 +1,5 @@
 import { extreme } from '../ir/bounds.ts';
-import { allOf, fault, ifThenElse, int, isConstant, load, select, withOperands } from '../ir/construct.ts';
+import { allOf, fault, ifThenElse, int, isConstant, isDivision, load, select, withOperands } from '../ir/construct.ts';
 import { bytesOf, isUnsigned } from '../ir/dtype.ts';
 import { quote, TopiError } from '../ir/errors.ts';
 import type { Axis, Expr, Source } from '../ir/expr.ts';
@@ -47,7 +47,7 @@ const isIdle = (loops: readonly Axis[]): Expr =>
 
 function sizeDivisors(index: Expr): Expr[] {
   return nodesOf([index])
-    .flatMap((node) => (node.kind === 'binary' && /^(floor|trunc)(Div|Mod)$/.test(node.op) ? [node.b] : []))
+    .flatMap((node) => (node.kind === 'binary' && isDivision(node.op) ? [node.b] : []))
     .filter(({ vars }) => vars.length > 0 && vars.every(({ kind }) => kind === 'size'));
 }
 

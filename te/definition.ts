@@ -1,8 +1,11 @@
+import { load } from '../ir/construct.ts';
+import type { Size } from '../ir/expr.ts';
 import { type Axis, type Expr, freshId, type Value } from '../ir/expr.ts';
 import type { Reducer } from '../ir/reducer.ts';
 import type { Requirement } from '../ir/requirement.ts';
 import type { Shape } from '../ir/shape.ts';
-import { loadsOf, postOrder } from '../ir/traverse.ts';
+import { extentsOf, pointsIn, sizesIn } from '../ir/shape.ts';
+import { loadRewriter, loadsOf, postOrder } from '../ir/traverse.ts';
 import { inferTag } from './infer-tag.ts';
 import { Tensor } from './tensor.ts';
 
@@ -62,7 +65,7 @@ export class Compute {
     const { axes, values, scatter } = definition;
     this.definition = definition;
     this.labels = labels;
-    this.shape = scatter ? scatter.base.shape : axes.map((axis) => axis.extent);
+    this.shape = scatter ? scatter.base.shape : extentsOf(axes);
     this.outputs = values.map(
       ({ dtype }, i) => new Tensor(values.length === 1 ? labels.name : `${labels.name}.${i}`, dtype, this.shape, this),
     );
@@ -81,6 +84,13 @@ export class Compute {
   }
 }
 
+/** The data axes, then the reduction axes. */
+export const loopsOf = ({ axes, reduction }: Definition): Axis[] => [...axes, ...(reduction?.axes ?? [])];
+
+/** The sizes in a definition's extents and formulas. */
+export const sizesOf = (definition: Definition): Size[] =>
+  sizesIn([...extentsOf(loopsOf(definition)), ...exprsIn(definition)]);
+
 export function exprsIn({ values, reduction, scatter }: Definition): Expr[] {
   return [...(reduction ? [reduction.where, ...reduction.sources] : []), ...(scatter?.indices ?? []), ...values];
 }
@@ -96,6 +106,13 @@ export function mapDefinition(definition: Definition, change: (expr: Expr) => Ex
   };
 }
 
+/** `definition` reading, in place of each tensor, the one that `replacement` gives for it. */
+export function withInputs(definition: Definition, replacement: (tensor: Tensor) => Tensor): Definition {
+  const redirect = loadRewriter(({ source }, indices) => load(replacement(source as Tensor), indices));
+  const { scatter, ...rest } = mapDefinition(definition, redirect);
+  return { ...rest, scatter: scatter && { ...scatter, base: replacement(scatter.base) } };
+}
+
 /** Whether each element is a formula of its own index, so that a reader can use the formula instead. */
 export const isMap = ({ reduction, recurrence, scatter }: Definition): boolean => !reduction && !recurrence && !scatter;
 
@@ -109,4 +126,9 @@ export function producersOf(tensors: readonly Tensor[]): Compute[] {
 /** Every stage that `outputs` need, producers first. */
 export function stagesOf(outputs: readonly Tensor[]): Compute[] {
   return postOrder(producersOf(outputs), (stage) => producersOf(stage.inputs));
+}
+
+/** About how many points computing `tensor` visits, with all that it needs. */
+export function workBehind(tensor: Tensor): number {
+  return stagesOf([tensor]).reduce((total, { definition }) => total + pointsIn(loopsOf(definition)), 0);
 }

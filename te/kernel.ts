@@ -1,5 +1,6 @@
-import type { Expr } from '../ir/expr.ts';
+import type { Axis, Expr } from '../ir/expr.ts';
 import type { Compute } from './definition.ts';
+import { loopsOf } from './definition.ts';
 import type { Tensor } from './tensor.ts';
 
 /** Where an output of a kernel goes. */
@@ -29,6 +30,9 @@ export interface Kernel {
   /** Maps that a contraction reads many times over, such as its padded input. One factor reads each. */
   readonly operands: readonly Compute[];
 }
+
+/** The loops that a stage has within one row of its kernel. */
+export const axesWithinRow = ({ definition }: Compute, rows: number): Axis[] => loopsOf(definition).slice(rows);
 
 /** What one kernel of a target can take on. Fusion stops there. */
 export interface KernelLimits {

@@ -4,7 +4,7 @@ import { TopiError } from '../ir/errors.ts';
 import { Axis, type Expr, type ExprLike, isExpr, Value, type Var } from '../ir/expr.ts';
 import { combine, makeReducer, type Reducer } from '../ir/reducer.ts';
 import { type Requirement, requirement } from '../ir/requirement.ts';
-import { type DimLike, dimension, flatIndex } from '../ir/shape.ts';
+import { type DimLike, dimension, extentsOf, flatIndex } from '../ir/shape.ts';
 import { bind, rewriter, substitute } from '../ir/traverse.ts';
 import type { Reduction } from './definition.ts';
 
@@ -193,7 +193,7 @@ function bestIndex(name: string, beats: (a: Expr, b: Expr) => Expr, worst: (dtyp
   );
   return (source: Expr, given: Axis | readonly Axis[]): Expr => {
     const axes = axisList(given);
-    const extents = axes.map((axis) => axis.extent);
+    const extents = extentsOf(axes);
     const notEmpty = requirement(allOf(extents.map((extent) => extent.gt(0))), [
       `${name} has no answer on an empty axis`,
     ]);

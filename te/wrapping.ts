@@ -1,5 +1,5 @@
 import { extreme, intervalOf } from '../ir/bounds.ts';
-import { bitcast, constant, withOperands } from '../ir/construct.ts';
+import { bitcast, constant, isDivision, withOperands } from '../ir/construct.ts';
 import { asDivisor } from '../ir/divide.ts';
 import { integerRange } from '../ir/dtype.ts';
 import type { Expr, Size } from '../ir/expr.ts';
@@ -24,8 +24,8 @@ const isUnbounded = (expr: Expr): boolean =>
 const isRing = (expr: Expr): boolean =>
   expr.dtype === 'int32' && 'op' in expr && ['add', 'sub', 'mul', 'neg'].includes(expr.op);
 
-const isDivision = (expr: Expr): boolean =>
-  expr.dtype === 'int32' && expr.kind === 'binary' && /^(floor|trunc)(Div|Mod)$/.test(expr.op);
+const isIndexDivision = (expr: Expr): boolean =>
+  expr.dtype === 'int32' && expr.kind === 'binary' && isDivision(expr.op);
 
 function unsigned(expr: Expr): Expr {
   const asUnsigned = (leaf: Expr): Expr => (leaf.kind === 'const' ? leaf.cast('uint32') : bitcast(leaf, 'uint32'));
@@ -75,7 +75,7 @@ export function allowForWrapping(definition: Definition): { definition: Definiti
       after: (expr, operands) => {
         if (expr.kind === 'load' || (isRing(expr) && !expr.touchesMemory)) return withOperands(expr, operands);
         const settled = operands.map((operand) => settle(operand, isPlain));
-        if (inIndex && isDivision(expr) && mayBeZero(settled[1])) settled[1] = unsigned(settled[1]);
+        if (inIndex && isIndexDivision(expr) && mayBeZero(settled[1])) settled[1] = unsigned(settled[1]);
         const isGuard = inIndex && expr.kind === 'select' && expr.lazy;
         return withOperands(expr, isGuard ? settled.with(0, inIndex(expr.condition)) : settled);
       },

@@ -3,7 +3,7 @@ import type { Tensor } from '../te/tensor.ts';
 import { checkRank, equalExtents, stage } from './stage.ts';
 
 /** Combines each element of `x` with the element of the vector `perChannel` at its position along `axis`. */
-export function mapChannels(x: Tensor, perChannel: Tensor, axis: number, formula: (x: Expr, c: Expr) => Expr): Tensor {
+function mapChannels(x: Tensor, perChannel: Tensor, axis: number, formula: (x: Expr, c: Expr) => Expr): Tensor {
   checkRank('what it has for each channel', perChannel, 1);
   const requirements = equalExtents(perChannel.shape[0], x.shape[axis], 'needs one value for each channel');
   return stage(x.shape, (indices) => formula(x.at(...indices), perChannel.at(indices[axis])), { requirements });

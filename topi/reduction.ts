@@ -1,4 +1,4 @@
-import { volume } from '../ir/shape.ts';
+import { extentsOf, volume } from '../ir/shape.ts';
 import * as te from '../te/reduce.ts';
 import { average, reductionOperator } from './reducing.ts';
 
@@ -16,4 +16,4 @@ export const argmax = reductionOperator('argmax', te.argmax);
 export const argmin = reductionOperator('argmin', te.argmin);
 
 /** The mean over `axis`, or over all axes. Integers are summed in 64 bits, and their mean truncates. */
-export const mean = reductionOperator('mean', (x, axes) => average(x, axes, volume(axes.map(({ extent }) => extent))));
+export const mean = reductionOperator('mean', (x, axes) => average(x, axes, volume(extentsOf(axes))));

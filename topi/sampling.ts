@@ -49,7 +49,7 @@ const ratioOf = ({ from, to, scale }: Stretch): [Expr, Expr] =>
   scale ? [real(scale), real(1)] : [real(to), real(from)];
 
 /** The scale, if it is the same for all sizes. */
-export function knownScale(stretch: Stretch): number | undefined {
+function knownScale(stretch: Stretch): number | undefined {
   const [top, bottom] = ratioOf(stretch).map(constantOf);
   if (top !== undefined && bottom !== undefined) return top === bottom ? 1 : top / bottom;
   const whole = stretch.scale ? undefined : constantOf(simplify(stretch.to.floorDiv(stretch.from)));

@@ -1,6 +1,7 @@
 import { allOf, ifThenElse, int, toExpr } from '../ir/construct.ts';
 import { TopiError } from '../ir/errors.ts';
 import type { Expr } from '../ir/expr.ts';
+import { gcd } from '../ir/polynomial.ts';
 import { requirement } from '../ir/requirement.ts';
 import { type DimLike, dimension, expandSizes, printShape, staticShape } from '../ir/shape.ts';
 import { simplify } from '../ir/simplify.ts';
@@ -44,7 +45,6 @@ interface Phasing {
 }
 
 const MAX_STEP = 2 ** 12;
-const gcd = (a: number, b: number): number => (b === 0 ? a : gcd(b, a % b));
 
 function phasingOf(dim: Expr, size: number, stride: number, dilation: number): Phasing {
   if (Math.max(stride, dilation) > MAX_STEP)

@@ -1,5 +1,5 @@
 import type { Argv } from 'yargs';
-import { counted } from '../report/figures.ts';
+import { counted } from '../../ir/errors.ts';
 import { BUILD_FLAGS, buildAndReport, buildOptionsOf, one, readModel } from './building.ts';
 import { soleArgument } from './command.ts';
 import { print } from './terminal.ts';

@@ -1,12 +1,11 @@
 import type { InferredOptionTypes, Options } from 'yargs';
 import { convertValue } from '../../frontend/convert.ts';
-import { inContext, quote, TopiError } from '../../ir/errors.ts';
+import { counted, inContext, quote, TopiError } from '../../ir/errors.ts';
 import { suggestion } from '../../ir/spelling.ts';
 import type { PortInfo, Signature } from '../../runtime/manifest.ts';
 import type { Model, Tensors, WasmModel } from '../../runtime/model.ts';
 import type { Dims } from '../../runtime/sizes.ts';
 import { randomInputs } from '../random-inputs.ts';
-import { counted } from '../report/figures.ts';
 import { enableEngineFlags } from '../wasm/engine-flags.ts';
 import { many, one } from './building.ts';
 import { badUsage } from './command.ts';

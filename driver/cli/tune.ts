@@ -1,7 +1,6 @@
 import type { Argv } from 'yargs';
-import { quote } from '../../ir/errors.ts';
+import { counted, quote } from '../../ir/errors.ts';
 import type { Artifact } from '../build.ts';
-import { counted } from '../report/figures.ts';
 import { type Column, table } from '../report/table.ts';
 import { type TuneSummary, tune } from '../tune/tune.ts';
 import { BUILD_FLAGS, buildAndReport, buildOptionsOf, one, readModel } from './building.ts';

@@ -1,10 +1,10 @@
 import { interfaceOf } from '../../graph/interface.ts';
 import { bytesOf, type DType, type TensorValue } from '../../ir/dtype.ts';
-import { estimateVolume, staticShape } from '../../ir/shape.ts';
+import { sizesIn, staticShape } from '../../ir/shape.ts';
 import { exprsOf, writesOf } from '../../ir/traverse-stmt.ts';
 import { emitWasm } from '../../target/wasm/emit.ts';
 import { wasmTarget } from '../../target/wasm/target.ts';
-import { stagesOf } from '../../te/definition.ts';
+import { workBehind } from '../../te/definition.ts';
 import { evaluateTensors } from '../../te/reference/evaluate.ts';
 import { constant } from '../../te/sources.ts';
 import type { Tensor } from '../../te/tensor.ts';
@@ -38,14 +38,8 @@ async function runSteps(steps: readonly Step[], results: readonly Tensor[]): Pro
 
 /** The values of tensors that depend on constants alone. */
 export async function evaluateConstants(tensors: readonly Tensor[]): Promise<readonly TensorValue[]> {
-  const work = (tensor: Tensor): number =>
-    stagesOf([tensor]).reduce(
-      (total, { definition: { axes, reduction } }) =>
-        total + estimateVolume([...axes, ...(reduction?.axes ?? [])].map(({ extent }) => extent)),
-      0,
-    );
   const values = new Map<Tensor, TensorValue>();
-  const small = tensors.filter((tensor) => work(tensor) <= MAX_INTERPRETED / Math.sqrt(tensors.length));
+  const small = tensors.filter((tensor) => workBehind(tensor) <= MAX_INTERPRETED / Math.sqrt(tensors.length));
   for (const [i, value] of evaluateTensors(small).entries()) values.set(small[i], value);
   const large = tensors.filter((tensor) => !values.has(tensor));
   if (large.length > 0) {
@@ -68,7 +62,7 @@ export async function packAhead(steps: readonly Step[]): Promise<Step[]> {
       written.has(routine.params[i])
         ? tensor.op.kind === 'placeholder' && staticShape(tensor.shape) !== undefined
         : tensor.op.kind === 'constant' || known.has(tensor);
-    const hasSizes = (): boolean => exprsOf(routine.body).some(({ vars }) => vars.some(({ kind }) => kind === 'size'));
+    const hasSizes = (): boolean => sizesIn(exprsOf(routine.body)).length > 0;
     if (written.size === args.length || !args.every(isReady) || hasSizes()) return false;
     // Quantised and 16-bit weights are stored as they are, and widened by each run.
     if (narrowest(args) < narrowest(written)) return false;

@@ -1,11 +1,11 @@
 import { planArena } from '../../fuse/memory.ts';
 import type { ModelInterface } from '../../graph/interface.ts';
 import { constant } from '../../ir/construct.ts';
-import { bytesIn, bytesOf, type DType, elementCount } from '../../ir/dtype.ts';
+import { bytesIn, bytesOf } from '../../ir/dtype.ts';
 import { TopiError } from '../../ir/errors.ts';
 import type { Expr } from '../../ir/expr.ts';
 import type { KernelInfo, Place, Program, Routine } from '../../ir/program.ts';
-import { estimateVolume, type Shape, staticShape, volume } from '../../ir/shape.ts';
+import { estimateBytes, staticBytes, volume } from '../../ir/shape.ts';
 import type { Tensor } from '../../te/tensor.ts';
 
 /** A call whose arguments are still tensors, each standing for its own memory. */
@@ -44,11 +44,9 @@ function packWeights(tensors: readonly Tensor[], places: Map<Tensor, Place>): Ui
 }
 
 /** A constant wherever the shape is known, which is how a target tells that it is. */
-function sizeInBytes(shape: Shape, dtype: DType): Expr {
-  const known = staticShape(shape);
-  return known
-    ? constant(elementCount(known) * bytesOf(dtype), 'int64')
-    : volume(shape).cast('int64').mul(bytesOf(dtype));
+function sizeInBytes(tensor: Tensor): Expr {
+  const known = staticBytes(tensor);
+  return known === undefined ? volume(tensor.shape).cast('int64').mul(bytesOf(tensor.dtype)) : constant(known, 'int64');
 }
 
 /** Gives every tensor a place: with the caller, among the weights, or in the arena for as long as steps use it. */
@@ -64,10 +62,10 @@ export function link({ inputTensors, outputTensors, steps, ...rest }: Unlinked):
 
   const temporaries = [...spans].filter(([tensor]) => !places.has(tensor));
   const { slots, slotOf } = planArena(
-    temporaries.map(([{ shape, dtype }, span]) => ({
+    temporaries.map(([tensor, span]) => ({
       ...span,
-      bytes: sizeInBytes(shape, dtype),
-      roughBytes: estimateVolume(shape) * bytesOf(dtype),
+      bytes: sizeInBytes(tensor),
+      roughBytes: estimateBytes(tensor),
     })),
   );
   for (const [i, [tensor]] of temporaries.entries()) places.set(tensor, { kind: 'slot', index: slotOf[i] });

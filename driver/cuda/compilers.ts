@@ -38,7 +38,7 @@ const WHEN_MISSING = {
 } as const;
 
 /** Runs a compiler, and gives what it printed. */
-export async function runCompiler(tool: keyof typeof WHEN_MISSING, args: readonly string[]): Promise<string> {
+async function runCompiler(tool: keyof typeof WHEN_MISSING, args: readonly string[]): Promise<string> {
   try {
     const { stdout, stderr } = await promisify(execFile)(tool, args, { maxBuffer: 2 ** 28 });
     return stdout + stderr;

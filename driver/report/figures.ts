@@ -1,4 +1,5 @@
 import type { FusionGroup } from '../../fuse/report.ts';
+import { counted } from '../../ir/errors.ts';
 
 /** Three digits and an SI prefix: `1.25 MB`. */
 export function withPrefix(value: number, unit: string): string {
@@ -6,8 +7,6 @@ export function withPrefix(value: number, unit: string): string {
   const power = Math.min(4, Math.max(0, Math.floor(Math.log10(rounded) / 3)));
   return `${Number((rounded / 1000 ** power).toPrecision(3))} ${['', 'k', 'M', 'G', 'T'][power]}${unit}`.trimEnd();
 }
-
-export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
 /** What some groups compute and move, in words. Counts that depend on a symbol are left out. */
 export function costsOf(groups: readonly FusionGroup[]): string[] {

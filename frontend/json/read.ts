@@ -1,5 +1,6 @@
 import { stopFusion } from '../../graph/boundary.ts';
 import type { Graph } from '../../graph/graph.ts';
+import { MAX_NODES } from '../../graph/graph.ts';
 import type { DType } from '../../ir/dtype.ts';
 import { quote, TopiError } from '../../ir/errors.ts';
 import { type Expr, isExpr } from '../../ir/expr.ts';
@@ -25,8 +26,6 @@ import { constantValue } from './constants.ts';
 import { type Document, parseDocument } from './document.ts';
 import { checkFormat, type GraphFile, type NodeEntry } from './format.ts';
 import { definitionsOf, nodeOrder, resultsOf, undefinedAdvice } from './order.ts';
-
-const MAX_NODES = 100_000;
 
 /** What NumPy saves by default, and the types that it is taken as where a node needs that. */
 const NUMPY_DEFAULTS: Partial<Record<DType, readonly DType[]>> = {

@@ -4,9 +4,9 @@ import { quote, TopiError } from '../../ir/errors.ts';
 import type { Expr, Var } from '../../ir/expr.ts';
 import { combine } from '../../ir/reducer.ts';
 import { scalarsOf, tensorOf } from '../../ir/scalar.ts';
-import { estimateVolume, expandSizes, flatIndex, type Shape, staticShape, unflatten } from '../../ir/shape.ts';
+import { extentsOf, flatIndex, type Shape, sizesIn, staticShape, symbolsIn, unflatten } from '../../ir/shape.ts';
 import { bind, canFault, postOrder, rewriter, substitute } from '../../ir/traverse.ts';
-import { type Compute, computeOf, exprsIn, isMap, type Reduction, stagesOf } from '../../te/definition.ts';
+import { type Compute, computeOf, isMap, type Reduction, sizesOf, stagesOf, workBehind } from '../../te/definition.ts';
 import { evaluateTensors } from '../../te/reference/evaluate.ts';
 import { constant as constantTensor } from '../../te/sources.ts';
 import type { Tensor } from '../../te/tensor.ts';
@@ -30,28 +30,14 @@ const dependences = new WeakMap<Tensor, number>();
 const evaluated = new WeakMap<Tensor, ArrayLike<Scalar>>();
 const elements = new WeakMap<Tensor, Map<Expr, Expr>>();
 
-const loopsOf = ({ definition: { axes, reduction } }: Compute): Expr[] =>
-  [...axes, ...(reduction?.axes ?? [])].map(({ extent }) => extent);
-
-const sizesIn = (exprs: readonly Expr[]): Var[] =>
-  exprs.flatMap(({ vars }) => vars.filter(({ kind }) => kind === 'size'));
-
-const sizesOf = (stage: Compute): Var[] => sizesIn([...loopsOf(stage), ...exprsIn(stage.definition)]);
-
 function dependence(root: Tensor): number {
   const unvisited = (tensor: Tensor): readonly Tensor[] =>
     dependences.has(tensor) ? [] : (computeOf(tensor)?.inputs ?? []);
   for (const tensor of postOrder([root], unvisited)) {
     const { op } = tensor;
     if (dependences.has(tensor)) continue;
-    const own =
-      op.kind === 'compute'
-        ? sizesOf(op).length > 0
-          ? SIZES
-          : CONSTANTS
-        : op.kind === 'constant'
-          ? CONSTANTS
-          : INPUTS;
+    const usesSizes = op.kind === 'compute' && sizesOf(op.definition).length > 0;
+    const own = op.kind === 'placeholder' ? INPUTS : usesSizes ? SIZES : CONSTANTS;
     dependences.set(
       tensor,
       unvisited(tensor).reduce((most, input) => Math.max(most, dependences.get(input) ?? INPUTS), own),
@@ -66,8 +52,7 @@ const isFixed = (tensor: Tensor): boolean => dependence(tensor) === CONSTANTS;
 /** The elements of a tensor that depends on constants alone, unless they would take too long to compute. */
 function constantElements(tensor: Tensor): ArrayLike<Scalar> | undefined {
   if (!evaluated.has(tensor)) {
-    const work = stagesOf([tensor]).reduce((total, stage) => total + estimateVolume(loopsOf(stage)), 0);
-    if (work > MAX_WORK) return undefined;
+    if (workBehind(tensor) > MAX_WORK) return undefined;
     evaluated.set(tensor, scalarsOf(tensor.op.kind === 'constant' ? tensor.op.value : evaluateTensors([tensor])[0]));
   }
   return evaluated.get(tensor);
@@ -83,7 +68,7 @@ function pointsOf(shape: Shape, limit: number): Expr[][] | undefined {
 type Fold = (expr: Expr) => Expr;
 
 function unrolled({ reducer, axes, sources, where }: Reduction, fold: Fold): readonly Expr[] | undefined {
-  const extents = axes.map(({ extent }) => extent);
+  const extents = extentsOf(axes);
   const points = isConstant(where, 1) ? pointsOf(extents, SHORT_LIST) : undefined;
   return points?.reduce((total: readonly Expr[], point) => {
     const terms = sources.map((source) => substitute(source, bind(axes, point)));
@@ -121,7 +106,7 @@ function elementAt(tensor: Tensor, indices: readonly Expr[], depth: number): Exp
 }
 
 function needsSizes(sizes: readonly Var[]): TopiError {
-  const names = [...new Set(sizesIn(sizes.map(expandSizes)))].map(({ name }) => quote(name));
+  const names = symbolsIn(sizes).map(({ name }) => quote(name));
   const advice = `fix ${names.length === 1 ? 'it' : 'them'} with --dim or --shape`;
   return new TopiError(
     'unsupported',
@@ -165,7 +150,7 @@ export function folded(tensor: Tensor): Folded {
   if (list?.some(canFault)) throw new TopiError('bounds', 'is computed with an index that is out of range');
   if (list?.every((element) => !element.touchesMemory)) return { elements: list, conditions };
   if (isFixed(tensor)) throw new TopiError('limit', 'is too large to compute while the model is read');
-  throw needsSizes(stagesOf([tensor]).flatMap(sizesOf));
+  throw needsSizes(stagesOf([tensor]).flatMap(({ definition }) => sizesOf(definition)));
 }
 
 /** The values of folded elements. Throws if one depends on a size. */

@@ -1,5 +1,6 @@
 import type { FunctionProto, GraphProto, NodeProto, OperatorSetIdProto } from 'onnx-buf';
-import { inContext, quote, TopiError } from '../../ir/errors.ts';
+import { MAX_NODES } from '../../graph/graph.ts';
+import { counted, inContext, quote, TopiError } from '../../ir/errors.ts';
 import type { Requirement } from '../../ir/requirement.ts';
 import { warn } from '../../ir/warnings.ts';
 import { originScope } from '../../te/scope.ts';
@@ -15,7 +16,6 @@ import type { ReadBeside } from './tensors.ts';
 
 /** The newest opset that the converters were checked against. */
 const NEWEST_OPSET = 28;
-const MAX_NODES = 100_000;
 const MAX_NESTING = 64;
 
 type Operands = readonly (Tensor | undefined)[];
@@ -65,9 +65,7 @@ export class Importer {
     const frame = { scope, opset, prefix: '', depth: 0 };
     this.walk(this.model.graph.node, wanted, frame);
     if (this.unsupported.size > 0) {
-      const counts = [...this.unsupported].map(
-        ([name, count]) => `${name} (${count} ${count === 1 ? 'node' : 'nodes'})`,
-      );
+      const counts = [...this.unsupported].map(([name, count]) => `${name} (${counted(count, 'node')})`);
       const advice = 'define them in a module given to --ops, or build only what comes before them with --output';
       throw new TopiError('unsupported', `the model has unsupported operators: ${counts.sort().join(', ')}; ${advice}`);
     }
@@ -83,7 +81,8 @@ export class Importer {
     const needed = nodesFor(nodes, wanted);
     const used = new Set([...wanted, ...needed.flatMap(namesRead)]);
     this.visited += needed.length;
-    if (this.visited > MAX_NODES) throw new TopiError('limit', 'the model is past the limit of 100,000 nodes');
+    if (this.visited > MAX_NODES)
+      throw new TopiError('limit', `the model is past the limit of ${MAX_NODES.toLocaleString('en')} nodes`);
     if (frame.depth > MAX_NESTING)
       throw new TopiError('limit', `functions and branches nest past the limit of ${MAX_NESTING}`);
     for (const node of needed) {

@@ -1,13 +1,13 @@
 import { bool, constant, literal } from '../../ir/construct.ts';
 import { type DType, isFloat } from '../../ir/dtype.ts';
-import { quote, TopiError } from '../../ir/errors.ts';
+import { counted, quote, TopiError } from '../../ir/errors.ts';
 import { type Expr, isExpr } from '../../ir/expr.ts';
 import type { Requirement } from '../../ir/requirement.ts';
 import { scalarsOf } from '../../ir/scalar.ts';
 import { Tensor } from '../../te/tensor.ts';
 import { assign, receive } from './assignment.ts';
 import { callsIn } from './calls.ts';
-import { counted, scalarTerm } from './expression.ts';
+import { scalarTerm } from './expression.ts';
 import { declaredType, didYouMean, type Scope } from './scope.ts';
 import { bindShape, requireShape } from './shapes.ts';
 import { bareName, type Definition, type Parameter, type Program, partsOf, type Statement } from './syntax.ts';

@@ -3,7 +3,7 @@ import { type DType, isHalf } from '../../ir/dtype.ts';
 import { quote, TopiError } from '../../ir/errors.ts';
 import { type Axis, type Expr, isExpr } from '../../ir/expr.ts';
 import type { Requirement } from '../../ir/requirement.ts';
-import { sameShape, toShape } from '../../ir/shape.ts';
+import { extentsOf, sameShape, toShape } from '../../ir/shape.ts';
 import { axesFor, defineStage } from '../../te/compute.ts';
 import { max, min, prod, sum } from '../../te/reduce.ts';
 import { currentScope, originScope } from '../../te/scope.ts';
@@ -24,7 +24,7 @@ const COMBINERS = {
 
 /** Makes `value` at `axes` the new contents of `name`, which keeps the shape that it has or was declared with. */
 function write(scope: Scope, name: string, axes: readonly Axis[], value: Expr, needs: readonly Requirement[]): void {
-  const shape = toShape(axes.map(({ extent }) => extent));
+  const shape = toShape(extentsOf(axes));
   const declaration = declarationOf(scope, name);
   const wanted = scope.tensors.get(name)?.shape ?? (declaration ? bindShape(scope, declaration, shape) : shape);
   const advice = 'a statement writes every element, so choose the ones to change with ?:';

@@ -1,5 +1,5 @@
 import { isHalf } from '../../ir/dtype.ts';
-import { quote, TopiError } from '../../ir/errors.ts';
+import { counted, quote, TopiError } from '../../ir/errors.ts';
 import { type Expr, isExpr } from '../../ir/expr.ts';
 import { CONSTANTS, FUNCTIONS } from './functions.ts';
 import { toSize, toSubscript } from './indices.ts';
@@ -25,8 +25,6 @@ export interface Surroundings {
   /** Inside a reduction, 16-bit floats become `float32` as soon as they are read. */
   readonly widens?: boolean;
 }
-
-export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
 /** Translates the expressions of one statement. */
 export class Translator {

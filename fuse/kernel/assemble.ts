@@ -3,23 +3,14 @@ import type { Factoring } from '../../ir/digits.ts';
 import { Axis, type Expr } from '../../ir/expr.ts';
 import type { Shape } from '../../ir/shape.ts';
 import { bind, loadRewriter, loadsOf, postOrder, substitution } from '../../ir/traverse.ts';
-import { Compute, computeOf, type Definition, exprsIn, mapDefinition } from '../../te/definition.ts';
+import { Compute, computeOf, exprsIn, mapDefinition, withInputs } from '../../te/definition.ts';
 import { inliner } from '../../te/inline.ts';
 import type { Destination, Kernel } from '../../te/kernel.ts';
 import { factorsOf } from '../../te/patterns.ts';
 import { Tensor } from '../../te/tensor.ts';
 import type { FusedGroup } from '../copies.ts';
 import { at, factsOf, isView, reduces } from '../facts.ts';
-import {
-  absorbEpilogues,
-  cutDividedAxes,
-  type Draft,
-  isRoot,
-  joinSiblings,
-  neededBy,
-  redirector,
-  standInFor,
-} from './draft.ts';
+import { absorbEpilogues, cutDividedAxes, type Draft, isRoot, joinSiblings, neededBy, standInFor } from './draft.ts';
 
 /** A kernel, and the tensor of the graph that each of its placeholders stands for. */
 export interface BoundKernel {
@@ -72,19 +63,19 @@ function draftStages({ plan, results }: FusedGroup): { stages: Draft[]; operands
         .filter((other) => inside.has(other)),
     ).some(isStage);
   const withOperandStages = (expr: Expr): Expr => {
-    const throughViews = inliner((tensor) => {
+    const viewless = inliner((tensor) => {
       const stage = computeOf(tensor);
       return isInlined(stage) && (isView(stage) || followsReduction(stage)) ? stage.definition : undefined;
     })(expr);
     const made = new Map<Tensor, Tensor>();
-    for (const tensor of new Set(loadsOf([throughViews]).map(({ source }) => source as Tensor))) {
+    for (const tensor of new Set(loadsOf([viewless]).map(({ source }) => source as Tensor))) {
       const stage = computeOf(tensor);
       if (!isInlined(stage)) continue;
       const definition = { axes: stage.definition.axes, values: [inline(load(tensor, stage.definition.axes))] };
       made.set(tensor, standInFor(stage.name, definition, 0));
       operands.push({ name: `${stage.name}.operand`, definition, slots: [{ standIn: made.get(tensor) as Tensor }] });
     }
-    return redirector(made)(throughViews);
+    return loadRewriter(({ source }, indices) => load(made.get(source as Tensor) ?? source, indices))(viewless);
   };
 
   const stages = members.filter(isStage).map((stage): Draft => {
@@ -156,9 +147,9 @@ export function assembleKernel(group: FusedGroup): BoundKernel {
     return replacements.get(tensor) ?? tensor;
   };
   const finish = ({ name, definition, slots }: Draft): Compute => {
+    // Parameters are made in the order of the loads.
     for (const { source } of loadsOf(exprsIn(definition))) use(source as Tensor);
-    const { scatter, ...rest }: Definition = mapDefinition(definition, redirector(replacements));
-    const stage = new Compute({ ...rest, scatter: scatter && { ...scatter, base: use(scatter.base) } }, { name });
+    const stage = new Compute(withInputs(definition, use), { name });
     for (const [i, { standIn }] of slots.entries()) replacements.set(standIn, stage.outputs[i]);
     return stage;
   };

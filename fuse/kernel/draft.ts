@@ -1,11 +1,11 @@
-import { isConstant, load } from '../../ir/construct.ts';
+import { isConstant } from '../../ir/construct.ts';
 import { exactRatio } from '../../ir/digits.ts';
 import { Axis, type Expr, Value } from '../../ir/expr.ts';
 import { joinReducers } from '../../ir/reducer.ts';
 import { dimension, extentsOf, flatIndex, sameShape } from '../../ir/shape.ts';
 import { simplify } from '../../ir/simplify.ts';
-import { bind, loadRewriter, loadsOf, nodesOf, postOrder, substitution } from '../../ir/traverse.ts';
-import { type Definition, exprsIn, mapDefinition, type Reduction } from '../../te/definition.ts';
+import { bind, isSizeOnly, loadRewriter, loadsOf, nodesOf, postOrder, substitution } from '../../ir/traverse.ts';
+import { type Definition, exprsIn, loopsOf, mapDefinition, type Reduction } from '../../te/definition.ts';
 import { readsOwnIndex } from '../../te/infer-tag.ts';
 import { Tensor } from '../../te/tensor.ts';
 
@@ -25,12 +25,7 @@ export interface Draft {
 }
 
 export function standInFor(name: string, { axes, values }: Definition, value: number): Tensor {
-  return new Tensor(
-    name,
-    values[value].dtype,
-    axes.map(({ extent }) => extent),
-    { kind: 'placeholder' },
-  );
+  return new Tensor(name, values[value].dtype, extentsOf(axes), { kind: 'placeholder' });
 }
 
 export const isRoot = ({ slots }: Draft): boolean => slots[0].target !== undefined;
@@ -60,8 +55,7 @@ function rewritten(draft: Draft, from: readonly Axis[], to: readonly Expr[]): Dr
 
 /** One draft that gives the values of two which have the same loops and do not read each other. */
 function sideBySide(first: Draft, other: Draft): Draft {
-  const loopsOf = ({ definition }: Draft): Axis[] => [...definition.axes, ...(definition.reduction?.axes ?? [])];
-  const { definition, slots } = rewritten(other, loopsOf(other), loopsOf(first));
+  const { definition, slots } = rewritten(other, loopsOf(other.definition), loopsOf(first.definition));
   const [a, b] = [first.definition.reduction, definition.reduction];
   const reduction = a &&
     b && {
@@ -137,7 +131,7 @@ function dividedAxis({ definition }: Draft): { axis: Axis; by: Expr } | undefine
   for (const node of nodesOf(addresses)) {
     if (node.kind !== 'binary' || (node.op !== 'floorDiv' && node.op !== 'floorMod') || node.a.kind !== 'axis')
       continue;
-    if (node.b.vars.every(({ kind }) => kind === 'size') && exactRatio(node.a.extent, node.b) && !isConstant(node.b, 1))
+    if (isSizeOnly(node.b) && exactRatio(node.a.extent, node.b) && !isConstant(node.b, 1))
       return { axis: node.a, by: node.b };
   }
   return undefined;
@@ -157,9 +151,3 @@ export function cutDividedAxes(draft: Draft): Draft {
   const reduction = definition.reduction && { ...definition.reduction, axes: cut(definition.reduction.axes) };
   return cutDividedAxes({ ...rest, definition: { ...definition, axes: cut(definition.axes), reduction } });
 }
-
-/** Gives a function that points loads at the tensors which `replacements` has for their sources. */
-export const redirector = (replacements: ReadonlyMap<object, Tensor>): ((expr: Expr) => Expr) =>
-  loadRewriter(({ source }, indices) =>
-    replacements.has(source) ? load(replacements.get(source) as Tensor, indices) : undefined,
-  );

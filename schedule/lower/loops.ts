@@ -1,7 +1,7 @@
 import { extreme } from '../../ir/bounds.ts';
 import { allOf, constantOf, int, isConstant } from '../../ir/construct.ts';
 import { Axis, type Expr } from '../../ir/expr.ts';
-import { commonDivisor, exprOf, partition, scale } from '../../ir/polynomial.ts';
+import { exprOf, gcd, partition, scale } from '../../ir/polynomial.ts';
 import { simplify, slackOf } from '../../ir/simplify.ts';
 import { isGpuAxis, isThreadAxis, type LoopMode, type ThreadAxis } from '../../ir/stmt.ts';
 import { substitution, uses, usesAny } from '../../ir/traverse.ts';
@@ -114,8 +114,7 @@ export function hasWork({ loops, guards }: StageLoops, depth: number, threadVari
       extreme(slack, 'greatest', (each) => inner.includes(each as Axis) || threadVariables.includes(each as Axis));
     if (!best) return [];
     const [moving, fixed] = partition(best, ({ vars }) => vars.some(({ kind }) => kind === 'axis'));
-    const unit =
-      moving.reduce((divisor, term) => commonDivisor(divisor, term), { coefficient: 0, factors: [] }).coefficient || 1;
+    const unit = moving.reduce((divisor, { coefficient }) => gcd(divisor, coefficient), 0) || 1;
     return [simplify(exprOf(scale(moving, -1)).floorDiv(unit).le(exprOf(fixed).floorDiv(unit)))];
   });
   return allOf(coarse);

@@ -1,7 +1,7 @@
 import { load } from '../../ir/construct.ts';
 import { quote } from '../../ir/errors.ts';
 import { printStmt } from '../../ir/print-stmt.ts';
-import { block, isGpuAxis, isThreadAxis, type Stmt } from '../../ir/stmt.ts';
+import { block, isBlockAxis, isGpuAxis, isThreadAxis, type Stmt } from '../../ir/stmt.ts';
 import { loadsOf, postOrder } from '../../ir/traverse.ts';
 import { exprsOf } from '../../ir/traverse-stmt.ts';
 import { axesFor } from '../../te/compute.ts';
@@ -15,6 +15,7 @@ import {
   describeStage,
   listAxes,
   makeRecord,
+  modeOf,
   refuse,
   type Site,
   type StageRecord,
@@ -57,9 +58,7 @@ function checkBlocks(all: readonly StageRecord[], family: readonly StageRecord[]
   const sites = family.flatMap(({ leader }) => leader ?? []);
   const depth = Math.min(...sites.map(({ stage, axis }) => stage.leaves.indexOf(axis) + 1));
   for (const record of family.filter((member) => primitives.sharedDepth(all, member) > 0)) {
-    const late = record.leaves
-      .slice(depth)
-      .find((leaf) => isGpuAxis(record.modes.get(leaf) ?? '') && !isThreadAxis(record.modes.get(leaf) ?? ''));
+    const late = record.leaves.slice(depth).find((leaf) => isBlockAxis(modeOf(record, leaf)));
     if (late)
       refuse(
         `bind ${describeAxis(record, late)} to a block`,

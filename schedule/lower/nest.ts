@@ -1,12 +1,13 @@
 import { allOf, load } from '../../ir/construct.ts';
 import type { Axis, Expr } from '../../ir/expr.ts';
+import { extentsOf } from '../../ir/shape.ts';
 import { simplify } from '../../ir/simplify.ts';
 import {
   allocate,
   block,
   type For,
   guarded,
-  isGpuAxis,
+  isBlockAxis,
   isThreadAxis,
   loop,
   type Scope,
@@ -19,7 +20,7 @@ import { loadsOf, substitute, uses } from '../../ir/traverse.ts';
 import { exprsOf } from '../../ir/traverse-stmt.ts';
 import type { Definition } from '../../te/definition.ts';
 import type { Tensor } from '../../te/tensor.ts';
-import { describeAxis, describeStage, listAxes, refuse, type StageRecord, siteOf } from '../record.ts';
+import { describeAxis, describeStage, listAxes, modeOf, refuse, type StageRecord, siteOf } from '../record.ts';
 import { type BlockShape, hasWork, type Loop, planLoops } from './loops.ts';
 import { accumulationDepth, reductionNest } from './reduction.ts';
 import { inferRegion, type Region, wholeRegion } from './region.ts';
@@ -46,14 +47,11 @@ interface Target {
 }
 
 const bindsData = (record: StageRecord, test: (mode: string) => boolean): Axis | undefined =>
-  record.leaves.find((leaf) => record.roles.get(leaf) !== 'reduce' && test(record.modes.get(leaf) ?? ''));
+  record.leaves.find((leaf) => record.roles.get(leaf) !== 'reduce' && test(modeOf(record, leaf)));
 
 /** A stage inside another is shared by a block when its threads compute it together. */
 function attachedScope(record: StageRecord): Scope {
-  const [threads, blocks] = [
-    bindsData(record, isThreadAxis),
-    bindsData(record, (mode) => isGpuAxis(mode) && !isThreadAxis(mode)),
-  ];
+  const [threads, blocks] = [bindsData(record, isThreadAxis), bindsData(record, isBlockAxis)];
   if (blocks) {
     refuse(
       `bind ${describeAxis(record, blocks)} to a block`,
@@ -165,7 +163,7 @@ function stageNest(launch: Launch, record: StageRecord, { region, storage, outsi
 
 /** The nest of a stage that is computed whole, inside the loops `shared` of its leader if it has one. */
 export function rootNest(launch: Launch, record: StageRecord, shared: readonly Loop[] = []): Stmt {
-  const region = wholeRegion(record.definition.axes.map(({ extent }) => extent));
+  const region = wholeRegion(extentsOf(record.definition.axes));
   const storage = record.op.outputs.map(launch.storageOf);
   return stageNest(launch, record, { region, storage, outside: shared, shared: shared.length });
 }

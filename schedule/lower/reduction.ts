@@ -2,6 +2,7 @@ import { allOf, constantOf, int, load } from '../../ir/construct.ts';
 import { isFloat } from '../../ir/dtype.ts';
 import { Axis, type Expr } from '../../ir/expr.ts';
 import { combine, isSum } from '../../ir/reducer.ts';
+import { extentsOf } from '../../ir/shape.ts';
 import { simplify } from '../../ir/simplify.ts';
 import {
   allocate,
@@ -85,7 +86,7 @@ export function reductionNest(
     // A block's accumulator may be made inside a vectorized loop, and then needs an element for each of its lanes.
     const lanes = loops.slice(0, depth).filter(({ mode }) => mode === 'vectorized');
     const indices = [...tile.filter(({ mode }) => !isGpuAxis(mode)), ...lanes].map(({ variable }) => variable);
-    const shape = indices.map(({ extent }) => extent);
+    const shape = extentsOf(indices);
     const buffers = reducer.identity.map(({ dtype }) => makeBuffer(`${name}.acc`, dtype, shape, 'local'));
     const accumulator = { buffers, tile, indices, values: buffers.map((buffer) => load(buffer, indices)) };
     return allocate(

@@ -4,7 +4,7 @@ import { Axis, type Expr } from '../../ir/expr.ts';
 import { exprOf } from '../../ir/polynomial.ts';
 import { proves, simplify, slackOf } from '../../ir/simplify.ts';
 import { block, type For, guarded, loop, type Stmt } from '../../ir/stmt.ts';
-import { nodesOf, rewriter, uses } from '../../ir/traverse.ts';
+import { isSizeOnly, nodesOf, rewriter, uses } from '../../ir/traverse.ts';
 import { childrenOf, exprsOf, mapChildren, mapExprs, specialise, statementsOf } from '../../ir/traverse-stmt.ts';
 import { linearIn } from '../access.ts';
 import type { Pass } from '../pass.ts';
@@ -67,7 +67,7 @@ export const versionTiles: Pass = { name: 'version', run: version };
 function slice(stmt: For, begin: Expr, end: Expr, body: Stmt): Stmt[] {
   if (proves(end.le(begin))) return [];
   const length = simplify(end.sub(begin));
-  if (begin.kind !== 'const' || length.vars.some(({ kind }) => kind !== 'size')) return [{ ...stmt, begin, end, body }];
+  if (begin.kind !== 'const' || !isSizeOnly(length)) return [{ ...stmt, begin, end, body }];
   const variable = new Axis(stmt.variable.name, length);
   return [loop(variable, 'serial', specialise(body, new Map([[stmt.variable, variable.add(begin)]])))];
 }

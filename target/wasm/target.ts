@@ -1,6 +1,6 @@
 import { quote, TopiError } from '../../ir/errors.ts';
 import { isGpuAxis } from '../../ir/stmt.ts';
-import { statementsOf, writesOf } from '../../ir/traverse-stmt.ts';
+import { describeNest, statementsOf } from '../../ir/traverse-stmt.ts';
 import { expandFunctions } from '../../schedule/math/expand.ts';
 import type { Pass } from '../../schedule/pass.ts';
 import { flattenIndices } from '../../schedule/passes/flatten.ts';
@@ -25,8 +25,8 @@ const refuseBindings: Pass = {
   run: (nest) => {
     const bound = statementsOf(nest).find((stmt) => stmt.kind === 'for' && isGpuAxis(stmt.mode));
     if (bound?.kind !== 'for') return nest;
-    const stage = quote(writesOf(bound).at(-1)?.buffer.name ?? '');
-    const cause = `cannot bind axis ${quote(bound.variable.name)} of stage ${stage} to ${bound.mode}: wasm has no GPU blocks or threads`;
+
+    const cause = `cannot bind axis ${quote(bound.variable.name)} of ${describeNest(bound)} to ${bound.mode}: wasm has no GPU blocks or threads`;
     throw new TopiError('schedule', `${cause}.\nUse parallel or vectorize instead, or build with the target cuda.`);
   },
 };

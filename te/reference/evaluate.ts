@@ -1,9 +1,10 @@
 import { ARRAYS, elementCount, isFloat, isHalf, MAX_ELEMENTS, type Scalar, type TensorValue } from '../../ir/dtype.ts';
 import { quote, TopiError } from '../../ir/errors.ts';
-import type { Axis, Expr, Size } from '../../ir/expr.ts';
+import type { Axis, Expr } from '../../ir/expr.ts';
 import { isSum } from '../../ir/reducer.ts';
 import { narrowing, scalarsOf, tensorOf } from '../../ir/scalar.ts';
-import { type Compute, exprsIn, type Reduction, stagesOf } from '../definition.ts';
+import { extentsOf, symbolsIn } from '../../ir/shape.ts';
+import { type Compute, loopsOf, type Reduction, sizesOf, stagesOf } from '../definition.ts';
 import type { Tensor } from '../tensor.ts';
 import { type Elements, Interpreter } from './interpreter.ts';
 
@@ -75,14 +76,8 @@ function reduceAtPoint(interpreter: Interpreter, { reducer, axes, sources, where
 }
 
 function checkSizes(interpreter: Interpreter, { definition, labels, name }: Compute): void {
-  const extents = [...definition.axes, ...(definition.reduction?.axes ?? [])].map(({ extent }) => extent);
-  const symbolsIn = (expr: Expr): Size[] =>
-    expr.vars
-      .filter((variable) => variable.kind === 'size')
-      .flatMap((size) => (size.definition ? symbolsIn(size.definition) : [size]));
-  const unbound = [...extents, ...exprsIn(definition)]
-    .flatMap(symbolsIn)
-    .find((size) => Number.isNaN(interpreter.cell(size).value));
+  const extents = extentsOf(loopsOf(definition));
+  const unbound = symbolsIn(sizesOf(definition)).find((size) => Number.isNaN(interpreter.cell(size).value));
   if (unbound) throw new TopiError('shape', `no input gives the size ${unbound} of ${quote(name)} its value`);
   for (const { condition, message } of labels.requirements ?? []) {
     if (interpreter.number(condition)) continue;

@@ -2,7 +2,7 @@ import { bytesOf, type DType, type Scalar, zeros } from '../../ir/dtype.ts';
 import { quote, TopiError } from '../../ir/errors.ts';
 import type { Expr, Load, Source, Var } from '../../ir/expr.ts';
 import { conversion, encoding, narrowing, scalarsOf } from '../../ir/scalar.ts';
-import { nodesOf } from '../../ir/traverse.ts';
+import { nodesOf, useCounts } from '../../ir/traverse.ts';
 import { binaryOperation, unaryOperation } from './operations.ts';
 
 /** A tensor as the interpreter holds it, with 16-bit floats decoded. */
@@ -46,9 +46,7 @@ export class Interpreter {
 
   /** Gives a function that evaluates `exprs` with the cells as they then are, into the list that it is given. */
   compile(exprs: readonly Expr[]): (into: Scalar[]) => Scalar[] {
-    const nodes = nodesOf(exprs);
-    const uses = new Map<Expr, number>();
-    for (const node of nodes) for (const operand of node.operands) uses.set(operand, (uses.get(operand) ?? 0) + 1);
+    const uses = useCounts(exprs);
     const thunks = new Map<Expr, Thunk>();
     let round = 0;
     const once = (thunk: Thunk): Thunk => {
@@ -59,7 +57,7 @@ export class Interpreter {
         return value;
       };
     };
-    for (const node of nodes) {
+    for (const node of nodesOf(exprs)) {
       const thunk = this.thunk(
         node,
         node.operands.map((operand) => thunks.get(operand) as Thunk),

@@ -2,7 +2,7 @@ import { intervalOf } from '../../../ir/bounds.ts';
 import { isConstant, load, ramp } from '../../../ir/construct.ts';
 import type { Expr, Fault, Size } from '../../../ir/expr.ts';
 import type { Routine } from '../../../ir/program.ts';
-import { dimension, estimateVolume, flatIndex } from '../../../ir/shape.ts';
+import { dimension, estimateVolume, flatIndex, sizesIn } from '../../../ir/shape.ts';
 import { proves, simplify } from '../../../ir/simplify.ts';
 import {
   BLOCK_AXES,
@@ -14,7 +14,7 @@ import {
   THREAD_AXES,
   threadIndex,
 } from '../../../ir/stmt.ts';
-import { canFault, loadRewriter, rewriter } from '../../../ir/traverse.ts';
+import { canFault, isSizeOnly, loadRewriter, rewriter } from '../../../ir/traverse.ts';
 import {
   mapChildren,
   mapOwnExprs,
@@ -64,11 +64,7 @@ function flattenGlobals(stmt: Stmt): Stmt {
 /** Leaves quotients of sizes to the host, where `(n + 3) / 4` cannot overflow and is worked out once. */
 function withHostQuotients(nest: Stmt): Stmt {
   const isQuotient = (expr: Expr): boolean =>
-    expr.kind === 'binary' &&
-    expr.op === 'floorDiv' &&
-    expr.dtype === 'int32' &&
-    !expr.touchesMemory &&
-    expr.vars.every(({ kind }) => kind === 'size');
+    expr.kind === 'binary' && expr.op === 'floorDiv' && expr.dtype === 'int32' && isSizeOnly(expr);
   const rewrite = rewriter({
     before: (expr) => (isQuotient(expr) && proves(expr.ge(0)) ? dimension(expr) : undefined),
   });
@@ -89,7 +85,7 @@ export function emitKernel(routine: Routine, name: string, faultCode: (fault: Fa
     ...statements.flatMap((stmt) => (isWholeAxis(stmt) ? [] : ownExprs(stmt))),
     ...strided.map((i) => launch.grid[i]),
   ];
-  const sizes = [...new Set(exprs.flatMap(({ vars }) => vars))].filter((variable) => variable.kind === 'size');
+  const sizes = sizesIn(exprs);
   const faults = exprs.some(canFault);
   const takesTable = 8 * (routine.params.length + 1) + 4 * sizes.length > LIMITS.parameterBytes;
 

@@ -1,5 +1,5 @@
 import { intervalOf, isNonNegative, mayOverflow, polynomialInterval } from '../../../ir/bounds.ts';
-import { isComparison, isConstant } from '../../../ir/construct.ts';
+import { isComparison, isConstant, isDivision } from '../../../ir/construct.ts';
 import { bytesOf, type DType, integerRange, isFloat, isHalf, isUnsigned, type Scalar } from '../../../ir/dtype.ts';
 import { type Binary, type BinaryOp, type Cast, type Expr, FLOAT_FUNCTIONS, type Unary } from '../../../ir/expr.ts';
 import { INFIX, shortestFloat32 } from '../../../ir/print-expr.ts';
@@ -140,8 +140,7 @@ export function binaryCode(expr: Binary, left: Code, right: Code): Code {
     return atom(`${typeName(dtype)}(${within(a, PREFIX)} ${symbol} ${within(b, PREFIX)})`);
   }
   if ((op === 'add' || op === 'sub' || op === 'mul') && staysInRange(expr)) return infix(op, a, b);
-  const divides = op === 'floorDiv' || op === 'floorMod' || op === 'truncDiv' || op === 'truncMod';
-  if (divides && isIndex(expr) && staysInRange(expr.a) && isNonNegative(polynomialOf(expr.a))) {
+  if (isDivision(op) && isIndex(expr) && staysInRange(expr.a) && isNonNegative(polynomialOf(expr.a))) {
     const [leastDivisor] = intervalOf(expr.b);
     if (leastDivisor > 0) return infix(op, a, b);
     if (leastDivisor === 0) return call(op.endsWith('Div') ? 'trunc_div' : 'trunc_mod', a, b);

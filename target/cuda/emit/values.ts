@@ -1,5 +1,5 @@
 import type { Expr, Fault, Select, Source, Var } from '../../../ir/expr.ts';
-import { nodesOf, postOrder } from '../../../ir/traverse.ts';
+import { nodesOf, postOrder, useCounts } from '../../../ir/traverse.ts';
 import {
   atom,
   binaryCode,
@@ -35,16 +35,14 @@ const SHORT_INDEX = 24;
 const isLazy = (expr: Expr): expr is Select => expr.kind === 'select' && expr.lazy;
 
 /** An element of a buffer. */
-export function elementCode(name: string, indices: readonly Code[]): Code {
+function elementCode(name: string, indices: readonly Code[]): Code {
   return atom(name + indices.map(({ text }) => `[${text}]`).join(''));
 }
 
 /** The code for `roots`, in which a value that is used twice is computed once and a lazy arm only when chosen. */
 export function evaluation(roots: readonly Expr[], surroundings: Surroundings): Evaluation {
-  const nodes = nodesOf(roots);
-  const positions = new Map(nodes.map((node, i) => [node, i]));
-  const uses = new Map<Expr, number>();
-  for (const used of [...roots, ...nodes.flatMap((node) => node.operands)]) uses.set(used, (uses.get(used) ?? 0) + 1);
+  const positions = new Map(nodesOf(roots).map((node, i) => [node, i]));
+  const uses = useCounts(roots);
   const known = new Map<Expr, Code>();
   const codeOf = (expr: Expr): Code => known.get(expr) as Code;
 

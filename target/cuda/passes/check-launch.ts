@@ -1,9 +1,8 @@
 import { constantOf } from '../../../ir/construct.ts';
-import { bytesOf, elementCount } from '../../../ir/dtype.ts';
 import { quote, TopiError } from '../../../ir/errors.ts';
-import { printShape, staticShape } from '../../../ir/shape.ts';
+import { printShape, staticBytes } from '../../../ir/shape.ts';
 import { type Buffer, type For, isThreadAxis, type Stmt } from '../../../ir/stmt.ts';
-import { statementsOf, writesOf } from '../../../ir/traverse-stmt.ts';
+import { describeNest, statementsOf } from '../../../ir/traverse-stmt.ts';
 import type { Pass } from '../../../schedule/pass.ts';
 import { exchangesOf } from '../all-reduce.ts';
 import { boundLoops, LIMITS, launchOf, padded } from '../launch.ts';
@@ -12,9 +11,7 @@ function refuse(message: string): never {
   throw new TopiError('schedule', message);
 }
 
-/** A nest's last write is by the stage that it was made for. */
-const stageOf = (nest: Stmt): string => `stage ${quote(writesOf(nest).at(-1)?.buffer.name ?? '')}`;
-const axisOf = (loop: For): string => `axis ${quote(loop.variable.name)} of ${stageOf(loop)}`;
+const axisOf = (loop: For): string => `axis ${quote(loop.variable.name)} of ${describeNest(loop)}`;
 
 function checkThreads(nest: Stmt): void {
   const bound = [...boundLoops(nest).values()];
@@ -35,19 +32,20 @@ function checkThreads(nest: Stmt): void {
   if (count > LIMITS.threads) {
     const parts = threads.map(({ variable, mode }) => `${variable.extent} for ${quote(variable.name)} on ${mode}`);
     refuse(
-      `${stageOf(nest)} has ${count} threads in a block (${parts.join(', ')}), and the limit is ${LIMITS.threads}; ` +
+      `${describeNest(nest)} has ${count} threads in a block (${parts.join(', ')}), and the limit is ${LIMITS.threads}; ` +
         'use smaller factors, or bind one of these axes to a block index',
     );
   }
 }
 
-function bytesIn(buffer: Buffer): number {
-  const shape = staticShape(buffer.shape);
-  if (shape) return elementCount(shape) * bytesOf(buffer.dtype);
-  return refuse(
-    `stage ${quote(buffer.name)} needs ${buffer.scope} memory of the shape ${printShape(buffer.shape)}, ` +
-      'and CUDA needs constants there; split the symbolic axis of its consumer and compute it at the outer part, ' +
-      'or compute it at the root',
+function arrayBytes(buffer: Buffer): number {
+  return (
+    staticBytes(buffer) ??
+    refuse(
+      `stage ${quote(buffer.name)} needs ${buffer.scope} memory of the shape ${printShape(buffer.shape)}, ` +
+        'and CUDA needs constants there; split the symbolic axis of its consumer and compute it at the outer part, ' +
+        'or compute it at the root',
+    )
   );
 }
 
@@ -56,7 +54,7 @@ function sharedBytesOf(nest: Stmt): number {
   const launch = launchOf(nest);
   const needs = statementsOf(nest).flatMap((stmt) => {
     if (stmt.kind === 'allReduce') return exchangesOf(stmt, launch).map(({ sharedBytes }) => sharedBytes);
-    return stmt.kind === 'allocate' && stmt.buffer.scope === 'shared' && !stmt.inside ? [bytesIn(stmt.buffer)] : [];
+    return stmt.kind === 'allocate' && stmt.buffer.scope === 'shared' && !stmt.inside ? [arrayBytes(stmt.buffer)] : [];
   });
   return needs.reduce((total, bytes) => total + padded(bytes), 0);
 }
@@ -65,15 +63,15 @@ function checkMemory(nest: Stmt): void {
   const buffers = statementsOf(nest).flatMap((stmt) => (stmt.kind === 'allocate' && !stmt.inside ? [stmt.buffer] : []));
   const check = (kind: string, used: readonly Buffer[], bytes: number, limit: number): void => {
     if (bytes <= limit) return;
-    const parts = used.map((buffer) => `${bytesIn(buffer)} for ${quote(buffer.name)}`).join(', ');
+    const parts = used.map((buffer) => `${arrayBytes(buffer)} for ${quote(buffer.name)}`).join(', ');
     refuse(
-      `${stageOf(nest)} needs ${bytes} bytes of ${kind} memory (${parts}), and the limit is ${limit}; ` +
+      `${describeNest(nest)} needs ${bytes} bytes of ${kind} memory (${parts}), and the limit is ${limit}; ` +
         'use smaller tiles, or compute them at an axis further in',
     );
   };
   const [shared, local] = [true, false].map((wanted) => buffers.filter(({ scope }) => (scope === 'shared') === wanted));
   check('shared', shared, sharedBytesOf(nest), LIMITS.sharedBytes);
-  const localBytes = local.reduce((total, buffer) => total + bytesIn(buffer), 0);
+  const localBytes = local.reduce((total, buffer) => total + arrayBytes(buffer), 0);
   check('local', local, localBytes, LIMITS.localBytes);
 }
 

@@ -1,6 +1,7 @@
 import { constantOf, int, load } from '../../../ir/construct.ts';
 import { quote, TopiError } from '../../../ir/errors.ts';
 import type { Axis, Expr } from '../../../ir/expr.ts';
+import { extentsOf } from '../../../ir/shape.ts';
 import { simplify } from '../../../ir/simplify.ts';
 import {
   allocate,
@@ -81,12 +82,7 @@ function inFlight(fill: Stmt): { registers: Buffer[]; issue: Stmt; land: Stmt } 
     stores.length === 1 && stores[0].writes.length === 1 && statements.every(({ kind }) => kind !== 'allocate');
   if (!isCopy || count > MAX_IN_FLIGHT) return { registers: [], issue: fill, land: NOTHING };
   const [write] = stores[0].writes;
-  const held = makeBuffer(
-    `${write.buffer.name}.next`,
-    write.buffer.dtype,
-    axes.map(({ extent }) => extent),
-    'local',
-  );
+  const held = makeBuffer(`${write.buffer.name}.next`, write.buffer.dtype, extentsOf(axes), 'local');
   const writing = (replacement: typeof write): Stmt =>
     mapStatements(fill, (stmt) =>
       stmt.kind === 'store' ? store([replacement]) : isSequential(stmt) ? { ...stmt, mode: 'unrolled' } : stmt,

@@ -1,13 +1,11 @@
 import { isConstant } from '../../../ir/construct.ts';
-import { bytesOf, elementCount } from '../../../ir/dtype.ts';
-import { staticShape } from '../../../ir/shape.ts';
+import { staticBytes } from '../../../ir/shape.ts';
 import { type Allocate, type Buffer, isGpuAxis, type Stmt } from '../../../ir/stmt.ts';
 import { childrenOf, mapChildren, readsOf, statementsOf, writesOf } from '../../../ir/traverse-stmt.ts';
 import type { Pass } from '../../../schedule/pass.ts';
 import { launchOf, padded } from '../launch.ts';
 
-const paddedBytes = ({ shape, dtype }: Buffer): number =>
-  padded(elementCount(staticShape(shape) ?? [Number.NaN]) * bytesOf(dtype));
+const paddedBytes = (buffer: Buffer): number => padded(staticBytes(buffer) ?? Number.NaN);
 
 /** The statements of `stmt` that have finished for good before `buffer` is first touched. */
 function before(stmt: Stmt, buffer: Buffer): Stmt[] {

@@ -1,5 +1,5 @@
 import { int } from '../../../ir/construct.ts';
-import { quote, TopiError } from '../../../ir/errors.ts';
+import { TopiError } from '../../../ir/errors.ts';
 import type { Var } from '../../../ir/expr.ts';
 import {
   type Buffer,
@@ -15,7 +15,7 @@ import {
   threadIndex,
 } from '../../../ir/stmt.ts';
 import { loadsOf } from '../../../ir/traverse.ts';
-import { mapChildren, ownExprs, statementsOf, writesOf } from '../../../ir/traverse-stmt.ts';
+import { describeNest, mapChildren, ownExprs, statementsOf, writesOf } from '../../../ir/traverse-stmt.ts';
 import type { Pass } from '../../../schedule/pass.ts';
 import { launchOf } from '../launch.ts';
 import { diverges, inDifferentHalves, type Position, type Touch, touchOf } from './ownership.ts';
@@ -63,10 +63,9 @@ function guardAround(guard: If, stmt: Stmt): Stmt {
   if (!isCollective(stmt)) return guarded(guard.condition, stmt, guard.optional);
   if (stmt.kind === 'barrier' || stmt.kind === 'allReduce') return stmt;
   if (ownExprs(stmt).some((expr) => expr.touchesMemory)) {
-    const stage = quote(writesOf(stmt).at(-1)?.buffer.name ?? '');
     throw new TopiError(
       'schedule',
-      `the threads of stage ${stage} must wait for each other inside a test on data; compute its shared producers further out`,
+      `the threads of ${describeNest(stmt)} must wait for each other inside a test on data; compute its shared producers further out`,
     );
   }
   return mapChildren(stmt, (child) => guardAround(guard, child));

@@ -1,6 +1,6 @@
 import { allOf, conjuncts, constantOf, int, isConstant, load } from '../../../ir/construct.ts';
 import { type Expr, freshId } from '../../../ir/expr.ts';
-import { commonDivisor, constantTerm, exprOf, ofNumber, sum } from '../../../ir/polynomial.ts';
+import { constantTerm, exprOf, gcd, ofNumber, sum } from '../../../ir/polynomial.ts';
 import { slackOf } from '../../../ir/simplify.ts';
 import { type Buffer, guarded, isGpuAxis, type Stmt, store } from '../../../ir/stmt.ts';
 import { bind, loadRewriter } from '../../../ir/traverse.ts';
@@ -30,7 +30,7 @@ function meaningOf(condition: Expr): Expr {
   const slack = slackOf(condition);
   const terms = slack?.filter(({ factors }) => factors.length > 0) ?? [];
   if (!slack || terms.length === 0) return condition;
-  const divisor = Math.abs(terms.reduce(commonDivisor).coefficient);
+  const divisor = terms.reduce((common, { coefficient }) => gcd(common, coefficient), 0);
   const reduced = terms.map(({ coefficient, factors }) => ({ coefficient: coefficient / divisor, factors }));
   return exprOf(sum(reduced, ofNumber(Math.floor(constantTerm(slack) / divisor))));
 }

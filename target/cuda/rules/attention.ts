@@ -1,10 +1,10 @@
 import { bool, constant, ifThenElse, int, select, unary } from '../../../ir/construct.ts';
 import { Axis, type Expr, Value } from '../../../ir/expr.ts';
 import { joinReducers, makeReducer, type Reducer } from '../../../ir/reducer.ts';
-import { dimension } from '../../../ir/shape.ts';
+import { areFixed, dimension, pointsIn } from '../../../ir/shape.ts';
 import { simplify } from '../../../ir/simplify.ts';
 import { bind, substitute, uses } from '../../../ir/traverse.ts';
-import { type Rule, scheduleFor } from '../../../schedule/rule.ts';
+import { type Rule, scheduleFor, stageOf } from '../../../schedule/rule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
 import { Compute, type Reduction } from '../../../te/definition.ts';
 import { LIMITS } from '../launch.ts';
@@ -12,7 +12,7 @@ import { factorOf, operandOf, paddedDepth } from './implicit-product.ts';
 import { matchAttention } from './match-attention.ts';
 import { stageOperand } from './product.ts';
 import { flatAxis, flattening, withStages } from './rewrite.ts';
-import { isFixed, pointsIn, splitInto, stageOf } from './spread.ts';
+import { splitInto } from './spread.ts';
 
 const [ZERO, ONE, LOWEST] = [0, 1, -Infinity].map((value) => constant(value, 'float32'));
 const SUM = makeReducer([ZERO], ([a], [b]) => [a.add(b)]);
@@ -80,7 +80,7 @@ export const attentionRule: Rule = {
     const [batch, query, channel, depth] = ['batch', 'query', 'channel', 'd'].map((name, i) =>
       flatAxis(name, groups[i]),
     );
-    const heads = [channel, depth].map((axis) => (isFixed([axis]) ? pointsIn([axis]) : Infinity));
+    const heads = [channel, depth].map((axis) => (areFixed([axis]) ? pointsIn([axis]) : Infinity));
     if (heads.some((size) => size === 0 || size > MAX_HEAD) || pointsIn([query]) < MIN_QUERIES) return undefined;
 
     const width = Math.ceil(heads[0] / THREADS[0]) * THREADS[0];

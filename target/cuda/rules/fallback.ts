@@ -1,9 +1,9 @@
 import type { Axis } from '../../../ir/expr.ts';
 import type { AxisRole } from '../../../schedule/record.ts';
-import { type Rule, scheduleFor } from '../../../schedule/rule.ts';
+import { type Rule, scheduleFor, stageOf } from '../../../schedule/rule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
 import { isMap } from '../../../te/definition.ts';
-import { spread, stageOf, threadsFor } from './spread.ts';
+import { spread, threadsFor } from './spread.ts';
 
 /** A thread for each independent point. The points of a scan that read each other share a block. */
 function bindIndependentAxes(stage: Stage): void {

@@ -4,11 +4,10 @@ import { Axis, type Expr, type Load } from '../../../ir/expr.ts';
 import { staticShape, unflatten } from '../../../ir/shape.ts';
 import { proves, simplify } from '../../../ir/simplify.ts';
 import { loadRewriter, loadsOf } from '../../../ir/traverse.ts';
-import { linearIn } from '../../../schedule/access.ts';
+import { addressOf, linearIn } from '../../../schedule/access.ts';
 import { Compute, type Definition, exprsIn, isMap, mapDefinition } from '../../../te/definition.ts';
 import type { Kernel } from '../../../te/kernel.ts';
 import type { Tensor } from '../../../te/tensor.ts';
-import { addressOf } from './addresses.ts';
 import { flatAxis, flattening, inlinerOf, withStages } from './rewrite.ts';
 
 /** The bytes that one row of a stage takes; infinite if that depends on a symbol. */

@@ -1,15 +1,14 @@
 import { bool, constant, ifThenElse } from '../../../ir/construct.ts';
 import { Axis, type Expr } from '../../../ir/expr.ts';
-import { dimension } from '../../../ir/shape.ts';
+import { dimension, pointsIn } from '../../../ir/shape.ts';
 import { simplify } from '../../../ir/simplify.ts';
 import { loadsOf, substitution, uses } from '../../../ir/traverse.ts';
-import { storeAddresses, strideOf } from '../../../schedule/access.ts';
+import { addressOf, isDenseAlong, storeAddresses, strideOf } from '../../../schedule/access.ts';
 import { Compute, type Reduction } from '../../../te/definition.ts';
 import type { Kernel } from '../../../te/kernel.ts';
 import { factorsOf } from '../../../te/patterns.ts';
-import { addressOf, isDenseAlong, lanesDividing, lanesFor } from './addresses.ts';
+import { lanesDividing, lanesFor } from './lanes.ts';
 import { flatAxis, flattening, inlinerOf, type Replacement } from './rewrite.ts';
-import { pointsIn } from './spread.ts';
 
 /** One factor of a product, over the batch, its own axis and the depth. */
 export interface Factor {

@@ -2,6 +2,7 @@ import { bool, int, unary } from '../../../ir/construct.ts';
 import { isFloat } from '../../../ir/dtype.ts';
 import type { Axis, Expr, Value } from '../../../ir/expr.ts';
 import { isSum } from '../../../ir/reducer.ts';
+import { isUnit } from '../../../ir/shape.ts';
 import { simplify } from '../../../ir/simplify.ts';
 import { bind, loadRewriter, loadsOf, substitution, uses } from '../../../ir/traverse.ts';
 import { type Compute, type Definition, isMap, mapDefinition, type Reduction } from '../../../te/definition.ts';
@@ -9,7 +10,6 @@ import type { Kernel } from '../../../te/kernel.ts';
 import { factorsOf } from '../../../te/patterns.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 import { inlinerOf } from './rewrite.ts';
-import { isUnit } from './spread.ts';
 
 /**
  * A kernel that means `values(Σ softmax(score) · value)` along `key`, where the score is any formula of the product

@@ -1,15 +1,15 @@
 import type { Axis, Expr, Load } from '../../../ir/expr.ts';
-import { estimate } from '../../../ir/shape.ts';
+import { areFixed, estimate, isUnit, pointsIn } from '../../../ir/shape.ts';
 import { loadsOf, uses } from '../../../ir/traverse.ts';
-import { areContiguous, storeAddresses, strideOf } from '../../../schedule/access.ts';
+import { addressOf, areContiguous, isDenseAlong, storeAddresses, strideOf } from '../../../schedule/access.ts';
 import { unconditionalParts } from '../../../schedule/caching.ts';
-import { type Rule, scheduleFor } from '../../../schedule/rule.ts';
+import { type Rule, scheduleFor, stageOf } from '../../../schedule/rule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
 import { type Compute, isMap } from '../../../te/definition.ts';
 import type { Kernel } from '../../../te/kernel.ts';
 import { WARP } from '../launch.ts';
-import { addressOf, isDenseAlong, lanesDividing, lanesFor } from './addresses.ts';
-import { isFixed, isUnit, pointsIn, powerOfTwo, stageOf, THREAD_COUNTS } from './spread.ts';
+import { lanesDividing, lanesFor } from './lanes.ts';
+import { powerOfTwo, THREAD_COUNTS } from './spread.ts';
 
 function onlyMap({ stages, operands }: Kernel): Compute | undefined {
   const [stage] = stages;
@@ -52,7 +52,7 @@ export const pointwiseRule: Rule = {
     const [vector, lane] = lanes > 1 ? stage.split(run, { factor: lanes }) : [run];
     const vectors = pointsIn(axes) / lanes;
 
-    const threads = knob('threads', isFixed(axes) ? powerOfTwo(vectors, WARP, 256) : 256, THREAD_COUNTS);
+    const threads = knob('threads', areFixed(axes) ? powerOfTwo(vectors, WARP, 256) : 256, THREAD_COUNTS);
     const steps = knob('steps', vectors > MANY_VECTORS ? 2 : 1, [1, 2, 4, 8]);
     const [blocks, thread] = stage.split(stage.fuse(...axes.slice(0, first), vector), { factor: threads });
     const [step, block] = steps > 1 ? stage.split(blocks, { parts: steps }) : [undefined, blocks];

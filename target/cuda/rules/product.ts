@@ -1,17 +1,18 @@
 import { bytesOf, isHalf } from '../../../ir/dtype.ts';
 import type { Axis, Expr } from '../../../ir/expr.ts';
+import { areFixed, pointsIn } from '../../../ir/shape.ts';
 import { BLOCK_AXES } from '../../../ir/stmt.ts';
 import { bind, substitution } from '../../../ir/traverse.ts';
 import { TENSOR_CORE_TILE, tensorCores } from '../../../schedule/intrinsics.ts';
-import { type Knob, type Rule, scheduleFor } from '../../../schedule/rule.ts';
+import { type Knob, type Rule, scheduleFor, stageOf } from '../../../schedule/rule.ts';
 import type { Schedule } from '../../../schedule/schedule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
 import { Compute } from '../../../te/definition.ts';
 import { LIMITS, WARP } from '../launch.ts';
-import { lanesFor } from './addresses.ts';
 import { type ImplicitProduct, implicitProduct, type Operand, operandOf, paddedDepth } from './implicit-product.ts';
+import { lanesFor } from './lanes.ts';
 import { withStages } from './rewrite.ts';
-import { cooperate, FULL_GRID, isFixed, pointsIn, splitInto, stageOf } from './spread.ts';
+import { cooperate, FULL_GRID, splitInto } from './spread.ts';
 
 /** A block's tile: its warps down and across, and how often each repeats its own smallest tile down and across. */
 interface Tiling {
@@ -24,7 +25,8 @@ const MIN_SIDE = 5;
 /** An axis that depends on a symbol is taken to be at least this long. */
 const SYMBOLIC_SIDE = 256;
 
-const sideOf = (axis: Axis): number => (isFixed([axis]) ? pointsIn([axis]) : Math.max(SYMBOLIC_SIDE, pointsIn([axis])));
+const sideOf = (axis: Axis): number =>
+  areFixed([axis]) ? pointsIn([axis]) : Math.max(SYMBOLIC_SIDE, pointsIn([axis]));
 const isMatrix = ({ axes: [, row, column] }: ImplicitProduct): boolean =>
   Math.min(sideOf(row), sideOf(column)) >= MIN_SIDE;
 const tileOf = ({ warps, repeats }: Tiling, unit: readonly number[]): number[] =>
@@ -49,7 +51,7 @@ function chooseTiling(
 
 function bindBlocks(stage: Stage, batch: Axis, row: Axis, column: Axis): void {
   // Only x has room for any number of blocks, so it goes to an axis that depends on a symbol.
-  const axes = [column, row, batch].sort((a, b) => Number(isFixed([a])) - Number(isFixed([b])));
+  const axes = [column, row, batch].sort((a, b) => Number(areFixed([a])) - Number(areFixed([b])));
   for (const [i, axis] of axes.entries()) stage.bind(axis, BLOCK_AXES[i]);
 }
 

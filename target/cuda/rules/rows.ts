@@ -1,18 +1,20 @@
 import type { Axis } from '../../../ir/expr.ts';
-import { estimate } from '../../../ir/shape.ts';
+import { areFixed, estimate, pointsIn } from '../../../ir/shape.ts';
 import type { ThreadAxis } from '../../../ir/stmt.ts';
 import { loadsOf, uses, usesAny } from '../../../ir/traverse.ts';
-import { type Knob, type Rewritten, type Rule, scheduleFor } from '../../../schedule/rule.ts';
+import { isDenseAlong } from '../../../schedule/access.ts';
+import { type Knob, type Rewritten, type Rule, scheduleFor, stageOf } from '../../../schedule/rule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
 import { type Compute, exprsIn, isMap } from '../../../te/definition.ts';
 import type { Kernel } from '../../../te/kernel.ts';
+import { axesWithinRow } from '../../../te/kernel.ts';
 import { patternOf } from '../../../te/patterns.ts';
 import { exchangesOf } from '../all-reduce.ts';
 import { LIMITS, WARP } from '../launch.ts';
-import { isDenseAlong, lanesDividing, lanesFor } from './addresses.ts';
 import { rowBytesOf, withFlatRows } from './flat-rows.ts';
+import { lanesDividing, lanesFor } from './lanes.ts';
 import { inlinerOf } from './rewrite.ts';
-import { FULL_GRID, isFixed, pointsIn, powerOfTwo, splitInto, stageOf } from './spread.ts';
+import { FULL_GRID, powerOfTwo, splitInto } from './spread.ts';
 
 /** How a block is laid over rows: `across` rows, each with `along` threads. */
 interface Team {
@@ -32,17 +34,16 @@ const WARP_ROW = 1024;
 const MAX_UNROLLED_STEPS = 8;
 
 const isLong = ({ extent }: Axis): boolean => estimate(extent) > 1;
-const innerAxes = ({ definition }: Compute, rows: number): Axis[] => [
-  ...definition.axes.slice(rows),
-  ...(definition.reduction?.axes ?? []),
-];
 
 /** Whether neighbouring rows, and not the elements of one row, are neighbours in memory: a sum of columns, say. */
 function liesAcrossRows({ stages, operands, rows }: Kernel): boolean {
   const inline = inlinerOf(operands);
   let votes = 0;
   for (const stage of stages) {
-    const [row, inner] = [stage.definition.axes.slice(0, rows).findLast(isLong), innerAxes(stage, rows).filter(isLong)];
+    const [row, inner] = [
+      stage.definition.axes.slice(0, rows).findLast(isLong),
+      axesWithinRow(stage, rows).filter(isLong),
+    ];
     for (const load of loadsOf(exprsIn(stage.definition).map(inline))) {
       if (
         !row ||
@@ -105,7 +106,7 @@ function shareRow(stage: Stage, data: readonly Axis[], { along, alongAxis, lanes
   if (sharesData) stage.reorder(thread, step);
   if (lane) sharesData ? stage.vectorize(lane) : stage.unroll(lane);
   const isInnermost = !sharesData || reduceAxes.length === 0;
-  if (isInnermost && isFixed([step]) && pointsIn([step]) <= MAX_UNROLLED_STEPS) stage.unroll(step);
+  if (isInnermost && areFixed([step]) && pointsIn([step]) <= MAX_UNROLLED_STEPS) stage.unroll(step);
 }
 
 /** Gives blocks and threads to the rows of a stage at the root. Gives the loop that runs over a block's rows. */
@@ -118,7 +119,7 @@ function placeRoot(stage: Stage, rows: number, team: Team): Axis {
 
 const rowCount = ({ stages, rows }: Kernel): number => pointsIn(stages[0].definition.axes.slice(0, rows));
 const rowLength = ({ stages, rows }: Kernel): number =>
-  Math.max(...stages.map((stage) => pointsIn(innerAxes(stage, rows))));
+  Math.max(...stages.map((stage) => pointsIn(axesWithinRow(stage, rows))));
 const widestLanes = ({ inputs }: Kernel): number => lanesFor(inputs.filter(({ shape }) => shape.length > 0));
 
 function scheduleRows(original: Kernel, knob: Knob): Rewritten | undefined {
@@ -167,8 +168,8 @@ function chunkFor(kernel: Kernel, isAcross: boolean): number | undefined {
   const { axes, reduction } = kernel.stages[0].definition;
   const blocks = Math.ceil(rowCount(kernel) / (isAcross ? WARP : 1));
   const least = isAcross ? 128 : 8192;
-  if (!isFixed(axes) || blocks >= FULL_GRID / 2) return undefined;
-  if (!isFixed(reduction?.axes ?? [])) return blocks <= 8 ? 4 * least : undefined;
+  if (!areFixed(axes) || blocks >= FULL_GRID / 2) return undefined;
+  if (!areFixed(reduction?.axes ?? [])) return blocks <= 8 ? 4 * least : undefined;
   const chunk = powerOfTwo((rowLength(kernel) * blocks) / (4 * FULL_GRID), least, 1 << 20);
   return rowLength(kernel) >= 4 * chunk ? chunk : undefined;
 }

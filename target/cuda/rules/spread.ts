@@ -1,11 +1,8 @@
-import { isConstant } from '../../../ir/construct.ts';
 import { elementCount } from '../../../ir/dtype.ts';
 import type { Axis } from '../../../ir/expr.ts';
-import { estimate } from '../../../ir/shape.ts';
+import { areFixed, pointsIn } from '../../../ir/shape.ts';
 import { THREAD_AXES } from '../../../ir/stmt.ts';
-import type { Schedule } from '../../../schedule/schedule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
-import type { Compute } from '../../../te/definition.ts';
 import { WARP } from '../launch.ts';
 
 // The ways of handing points to threads that the rules share.
@@ -14,12 +11,6 @@ export const THREAD_COUNTS = [64, 128, 256, 512, 1024];
 /** About as many blocks as a large GPU has multiprocessors. */
 export const FULL_GRID = 128;
 
-export const stageOf = (schedule: Schedule, compute: Compute): Stage => schedule.stage(compute.outputs[0]);
-export const pointsIn = (axes: readonly Axis[]): number =>
-  axes.reduce((count, { extent }) => count * estimate(extent), 1);
-export const isUnit = ({ extent }: Axis): boolean => isConstant(extent, 1);
-export const isFixed = (axes: readonly Axis[]): boolean => axes.every(({ extent }) => extent.kind === 'const');
-
 /** The least power of two that is at least `count`, kept within `[least, most]`. */
 export function powerOfTwo(count: number, least: number, most: number): number {
   return Math.max(least, Math.min(most, 2 ** Math.ceil(Math.log2(Math.max(1, count)))));
@@ -27,7 +18,7 @@ export function powerOfTwo(count: number, least: number, most: number): number {
 
 /** A block size for one thread to each point of `axes`. */
 export const threadsFor = (axes: readonly Axis[]): number =>
-  isFixed(axes) ? powerOfTwo(pointsIn(axes), WARP, 256) : 256;
+  areFixed(axes) ? powerOfTwo(pointsIn(axes), WARP, 256) : 256;
 
 /** Makes `axes` the stage's outermost loops, and gives each of their points a thread. Neighbours get neighbours. */
 export function spread(stage: Stage, axes: readonly Axis[], threads: number): [block: Axis, thread: Axis] {

@@ -1,13 +1,13 @@
 import type { Axis, Expr } from '../../../ir/expr.ts';
-import { estimate } from '../../../ir/shape.ts';
+import { areFixed, estimate, pointsIn } from '../../../ir/shape.ts';
 import { loadsOf, uses, usesAny } from '../../../ir/traverse.ts';
 import { strideOf } from '../../../schedule/access.ts';
-import { type Rule, scheduleFor } from '../../../schedule/rule.ts';
+import { type Rule, scheduleFor, stageOf } from '../../../schedule/rule.ts';
 import { exprsIn } from '../../../te/definition.ts';
 import type { Kernel } from '../../../te/kernel.ts';
 import { patternOf, slidingAxes } from '../../../te/patterns.ts';
 import type { Tensor } from '../../../te/tensor.ts';
-import { isFixed, pointsIn, spread, stageOf, THREAD_COUNTS, threadsFor } from './spread.ts';
+import { spread, THREAD_COUNTS, threadsFor } from './spread.ts';
 
 const MAX_UNROLLED_WINDOW = 49;
 /** With a larger window and fewer outputs than this, threads had better share each window. */
@@ -46,8 +46,8 @@ export const stencilRule: Rule = {
     const schedule = scheduleFor(kernel);
     const stage = stageOf(schedule, compute);
     const { axes, reduceAxes } = stage;
-    const isSmall = isFixed(reduceAxes) && pointsIn(reduceAxes) <= MAX_UNROLLED_WINDOW;
-    if (!isSmall && isFixed(axes) && pointsIn(axes) < MANY_OUTPUTS) return undefined;
+    const isSmall = areFixed(reduceAxes) && pointsIn(reduceAxes) <= MAX_UNROLLED_WINDOW;
+    if (!isSmall && areFixed(axes) && pointsIn(axes) < MANY_OUTPUTS) return undefined;
     for (const operand of kernel.operands) stageOf(schedule, operand).computeInline();
 
     const down = isSmall ? sliding.at(-2) : undefined;

@@ -2,10 +2,10 @@ import { int } from '../../../ir/construct.ts';
 import { bytesOf } from '../../../ir/dtype.ts';
 import { Axis, type Expr, type Size, Value, type Var } from '../../../ir/expr.ts';
 import type { Routine } from '../../../ir/program.ts';
-import { unflatten, volume } from '../../../ir/shape.ts';
+import { extentsOf, unflatten, volume } from '../../../ir/shape.ts';
 import { proves, simplify } from '../../../ir/simplify.ts';
 import type { Allocate, Buffer, For, If, Stmt, Store, Write } from '../../../ir/stmt.ts';
-import { loadsOf, nodesOf } from '../../../ir/traverse.ts';
+import { loadsOf, useCounts } from '../../../ir/traverse.ts';
 import { exprsOf, readsOf, statementsOf, writesOf } from '../../../ir/traverse-stmt.ts';
 import type { WasmFunction } from '../abi.ts';
 import { Addresses } from './addresses.ts';
@@ -22,14 +22,6 @@ export const PARAMETERS = ['args', 'scratch', 'begin', 'end'] as const;
 const SCRATCH_ALIGNMENT = 64;
 
 const writtenIn = (stmt: Stmt): Set<Buffer> => new Set(writesOf(stmt).map(({ buffer }) => buffer));
-
-function useCounts(nest: Stmt): Map<Expr, number> {
-  const roots = exprsOf(nest);
-  const counts = new Map<Expr, number>();
-  for (const used of [...roots, ...nodesOf(roots).flatMap(({ operands }) => operands)])
-    counts.set(used, (counts.get(used) ?? 0) + 1);
-  return counts;
-}
 
 /** Writes one routine as a function over a range of tasks. */
 export class FunctionWriter {
@@ -49,7 +41,7 @@ export class FunctionWriter {
 
   /** `faultCode` gives the number that a run reports for a message. */
   constructor(code: Code, routine: Routine, faultCode: (message: string) => number) {
-    const counts = useCounts(routine.body);
+    const counts = useCounts(exprsOf(routine.body));
     this.#code = code;
     this.#routine = routine;
     this.#scopes = new Scopes(code, writtenIn(routine.body));
@@ -78,7 +70,7 @@ export class FunctionWriter {
       this.#addresses.locate(buffer, start);
     }
     const { axes, body } = tasksOf(this.#routine.body);
-    const shape = axes.map(({ extent }) => extent);
+    const shape = extentsOf(axes);
     const task = new Axis('task', volume(shape));
     const [, , begin, end] = this.#parameters;
     this.#loop({ variable: task, begin, end, writes: writtenIn(body) }, () => {

@@ -1,5 +1,5 @@
-import { estimateVolume } from '../../../ir/shape.ts';
-import { type Rule, scheduleFor } from '../../../schedule/rule.ts';
+import { estimateVolume, pointsIn } from '../../../ir/shape.ts';
+import { type Rule, scheduleFor, stageOf } from '../../../schedule/rule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
 import type { Compute } from '../../../te/definition.ts';
 import type { Kernel } from '../../../te/kernel.ts';
@@ -11,7 +11,7 @@ import { type Product, productAlong } from './product.ts';
 import { gather, reduceWithinRows, shareRows, vectorizeWithinRow } from './row-loops.ts';
 import { spreadOverTasks, workOf } from './tasks.ts';
 import { chooseTile, finishTile } from './tile.ts';
-import { lengthOf, type Machine } from './walk.ts';
+import type { Machine } from './walk.ts';
 
 /** The queries that share each pass over the keys and the values: the height of a register tile. */
 const MAX_ROWS = 4;
@@ -34,15 +34,14 @@ export const attentionRule = (machine: Machine): Rule => ({
     const rowCount = Math.min(MAX_ROWS, estimateVolume(kernel.stages[0].shape.slice(0, kernel.rows).slice(-1)));
     const products = new Map(
       kernel.stages.flatMap((op) => {
-        const product = productIn(kernel, op, schedule.stage(op.outputs[0]));
+        const product = productIn(kernel, op, stageOf(schedule, op));
         return product ? [[op, { product, tile: chooseTile(rowCount, product.column, machine, knob) }] as const] : [];
       }),
     );
     if (products.size === 0) return undefined;
     const others = kernel.stages.filter((op) => op.definition.reduction && !products.has(op));
     for (const operand of kernel.operands) {
-      if (others.some(({ inputs }) => inputs.includes(operand.outputs[0])))
-        schedule.stage(operand.outputs[0]).computeInline();
+      if (others.some(({ inputs }) => inputs.includes(operand.outputs[0]))) stageOf(schedule, operand).computeInline();
     }
     const inside = reduceWithinRows(kernel, schedule, others, machine);
     const block = Math.max(1, ...[...products.values()].map(({ tile }) => tile.rows));
@@ -67,7 +66,7 @@ export const attentionRule = (machine: Machine): Rule => ({
 
     // With a batch, each task packs its own keys and values. Without one they are packed once, beforehand.
     const batch = outer.slice(0, -1);
-    const packsInTask = packs.length > 0 && lengthOf(batch) > 1;
+    const packsInTask = packs.length > 0 && pointsIn(batch) > 1;
     spreadOverTasks(leader, packsInTask ? batch : outer, work, true);
     gather(kernel, inside, leader, outer.at(-1));
     for (const packed of packs) {

@@ -1,12 +1,11 @@
 import { bytesOf } from '../../../ir/dtype.ts';
 import type { Axis } from '../../../ir/expr.ts';
-import { estimate } from '../../../ir/shape.ts';
+import { areFixed, estimate, pointsIn } from '../../../ir/shape.ts';
 import type { Knob } from '../../../schedule/rule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
 import { slidingAxes } from '../../../te/patterns.ts';
 import type { Product } from './product.ts';
 import type { Tile } from './tile.ts';
-import { lengthOf } from './walk.ts';
 
 const PANEL_CACHE_KB = 192;
 const MAX_PANELS = 64;
@@ -39,22 +38,22 @@ export function chooseBlocks(
   isParallel: boolean,
   knob: Knob,
 ): Blocks {
-  const [rowCount, columnCount, depth] = [rows, [column], stage.reduceAxes].map((axes) => Math.max(1, lengthOf(axes)));
+  const [rowCount, columnCount, depth] = [rows, [column], stage.reduceAxes].map((axes) => Math.max(1, pointsIn(axes)));
   const slides = slidingAxes(stage.record.definition).length > 0;
   const panelCount = Math.ceil(columnCount / tile.lanes);
   const cacheBytes = 1024 * knob('cacheKB', PANEL_CACHE_KB, [24, 96, 192, 384]);
   const blockPanels = Math.min(MAX_PANELS, cacheBytes / (depth * tile.lanes * bytesOf(vectors.dtype)));
-  const tasks = isParallel ? Math.ceil(MIN_TASKS / lengthOf(batch)) : 1;
+  const tasks = isParallel ? Math.ceil(MIN_TASKS / pointsIn(batch)) : 1;
 
   const rowsInBlock = (): number => {
     if (prepares === 'vectors') {
-      const isKnown = rows.every(({ extent }) => extent.kind === 'const');
+      const isKnown = areFixed(rows);
       return isKnown
         ? Math.max(MIN_PACKING_ROWS, (rowCount * Math.ceil(panelCount / blockPanels)) / tasks)
         : SYMBOLIC_PACKING_ROWS;
     }
     const usual = knob('blockRows', prepares === 'scalars' ? 128 : 64, [32, 64, 128, 256]);
-    return prepares === 'scalars' && slides ? Math.max(usual, MIN_LINES * lengthOf(rows.slice(-1))) : usual;
+    return prepares === 'scalars' && slides ? Math.max(usual, MIN_LINES * pointsIn(rows.slice(-1))) : usual;
   };
   const blockRows = rowsInBlock();
 

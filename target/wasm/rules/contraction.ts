@@ -1,4 +1,5 @@
-import { type Knob, type Rule, scheduleFor } from '../../../schedule/rule.ts';
+import { pointsIn } from '../../../ir/shape.ts';
+import { type Knob, type Rule, scheduleFor, stageOf } from '../../../schedule/rule.ts';
 import type { Schedule } from '../../../schedule/schedule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
 import type { Kernel } from '../../../te/kernel.ts';
@@ -9,7 +10,7 @@ import { vectorizeMap } from './pointwise.ts';
 import { chooseProduct, type Product } from './product.ts';
 import { workOf } from './tasks.ts';
 import { chooseTile, finishTile } from './tile.ts';
-import { lengthOf, type Machine } from './walk.ts';
+import type { Machine } from './walk.ts';
 
 // A product or a convolution, as a grid of register tiles:
 //
@@ -31,7 +32,7 @@ function scheduleProduct(
 ): void {
   const { vectors, column, rows, batch } = product;
   const isParallel = workOf(stage) >= MIN_PARALLEL_WORK;
-  const tile = chooseTile(Math.max(1, lengthOf(rows)), column, machine, knob);
+  const tile = chooseTile(Math.max(1, pointsIn(rows)), column, machine, knob);
   const { prepared, steps } = prepareScalars(schedule, kernel, stage, product);
   const prepares = prepared ? 'scalars' : isPackedAhead(kernel, vectors) ? 'nothing' : 'vectors';
   const sizes = chooseBlocks(stage, product, tile, prepares, isParallel, knob);
@@ -56,7 +57,7 @@ export const contractionRule = (machine: Machine): Rule => ({
   apply: (kernel, knob) => {
     const [op] = kernel.stages;
     const schedule = scheduleFor(kernel);
-    const stage = schedule.stage(op.outputs[0]);
+    const stage = stageOf(schedule, op);
     const product = chooseProduct(kernel, op, stage);
     if (!product) return undefined;
     scheduleProduct(schedule, kernel, stage, product, machine, knob);

@@ -1,5 +1,7 @@
 import type { Expr } from '../../../ir/expr.ts';
+import { pointsIn } from '../../../ir/shape.ts';
 import { loadsOf, uses } from '../../../ir/traverse.ts';
+import { stageOf } from '../../../schedule/rule.ts';
 import type { Schedule } from '../../../schedule/schedule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
 import type { Compute } from '../../../te/definition.ts';
@@ -7,7 +9,7 @@ import type { Kernel } from '../../../te/kernel.ts';
 import { slidingAxes } from '../../../te/patterns.ts';
 import { packPanels } from './packing.ts';
 import { type Product, strideIn } from './product.ts';
-import { lengthOf, type Run, runsOf, walkOf } from './walk.ts';
+import { type Run, runsOf, walkOf } from './walk.ts';
 
 // How the two factors of a product reach its register tile.
 
@@ -18,7 +20,7 @@ function stepRuns({ reduceAxes }: Stage, scalars: Expr): Run[] {
     walkOf([scalars], []),
   );
   const longest = runs.reduce(
-    (best: Run | undefined, run) => (best && lengthOf(best) > lengthOf(run) ? best : run),
+    (best: Run | undefined, run) => (best && pointsIn(best) > pointsIn(run) ? best : run),
     undefined,
   );
   return longest ? [...runs.filter((run) => run !== longest), longest] : [];
@@ -37,7 +39,7 @@ export function prepareScalars(
   stage: Stage,
   { scalars }: Product,
 ): { prepared?: Stage; steps: Run[] } {
-  const operands = operandsOf(kernel, scalars).map(({ outputs }) => schedule.stage(outputs[0]));
+  const operands = operandsOf(kernel, scalars).map((operand) => stageOf(schedule, operand));
   const slides = slidingAxes(stage.record.definition).length > 0;
   const steps = stepRuns(stage, scalars);
   const innermost = steps.at(-1)?.at(-1);
@@ -69,6 +71,6 @@ export function packVectors(
   lanes: number,
   steps: readonly Run[],
 ): Stage {
-  for (const { outputs } of operandsOf(kernel, product.vectors)) schedule.stage(outputs[0]).computeInline();
+  for (const operand of operandsOf(kernel, product.vectors)) stageOf(schedule, operand).computeInline();
   return packPanels(schedule, stage, product.vectors, { along: product.column, lanes, steps: steps.flat() });
 }

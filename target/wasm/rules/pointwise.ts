@@ -1,23 +1,14 @@
 import { constantOf } from '../../../ir/construct.ts';
 import type { Axis, Expr } from '../../../ir/expr.ts';
-import { flatIndex } from '../../../ir/shape.ts';
+import { extentsOf, flatIndex, pointsIn } from '../../../ir/shape.ts';
 import { simplify } from '../../../ir/simplify.ts';
 import { nodesOf } from '../../../ir/traverse.ts';
 import { storeAddresses } from '../../../schedule/access.ts';
-import { type Rule, scheduleFor } from '../../../schedule/rule.ts';
+import { type Rule, scheduleFor, stageOf } from '../../../schedule/rule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
 import { caseAxes } from '../../../te/patterns.ts';
 import { spreadOverTasks, workOf } from './tasks.ts';
-import {
-  cheapestRun,
-  isContiguousOnlyAlong,
-  lanesFor,
-  lengthOf,
-  type Machine,
-  type Run,
-  runsOf,
-  walkOf,
-} from './walk.ts';
+import { cheapestRun, isContiguousOnlyAlong, lanesFor, type Machine, type Run, runsOf, walkOf } from './walk.ts';
 
 /** The side of a block in a transpose: one cache line of `float32`. */
 const BLOCK = 16;
@@ -51,12 +42,7 @@ function unrollCases(stage: Stage, axes: readonly Axis[]): Map<Axis, { outer?: A
 
 /** Vectorizes a map along the axes that are cheapest for it, and gives the loops that are left outside. */
 export function vectorizeMap(stage: Stage, { lanes, stores, isWhole = false, axes = stage.axes }: MapOptions): Axis[] {
-  const own = simplify(
-    flatIndex(
-      stage.axes,
-      stage.axes.map(({ extent }) => extent),
-    ),
-  );
+  const own = simplify(flatIndex(stage.axes, extentsOf(stage.axes)));
   const walk = walkOf(stage.record.definition.values, stores ?? [own]);
   const cases = unrollCases(stage, axes);
   const rest = axes.flatMap((axis) => (cases.has(axis) ? [] : [axis]));
@@ -66,13 +52,13 @@ export function vectorizeMap(stage: Stage, { lanes, stores, isWhole = false, axe
   const tiles = [...cases.values()].flatMap(({ outer }) => outer ?? []);
   if (!along) return tiles;
   const isAcross = (run: Run): boolean =>
-    run !== along && lengthOf(run) >= BLOCK && isContiguousOnlyAlong(run, along, walk);
+    run !== along && pointsIn(run) >= BLOCK && isContiguousOnlyAlong(run, along, walk);
   const across = cases.size === 0 ? runs.find(isAcross) : undefined;
   const loopOf = new Map(runs.map((run) => [run, stage.fuse(...run)]));
   const others = runs.filter((run) => run !== along && run !== across).map((run) => loopOf.get(run) as Axis);
   const outer = stage.loops.filter((loop) => others.includes(loop) || tiles.includes(loop));
   const [vectors, lane] = stage.split(loopOf.get(along) as Axis, {
-    factor: lanesFor(lengthOf(along), across ? 8 : lanes),
+    factor: lanesFor(pointsIn(along), across ? 8 : lanes),
   });
   if (across) {
     // A transpose goes a block at a time, so that it uses all of each cache line on both sides.
@@ -97,7 +83,7 @@ export const pointwiseRule = (machine: Machine): Rule => ({
   apply: (kernel, knob) => {
     const schedule = scheduleFor(kernel);
     const [op] = kernel.stages;
-    const stage = schedule.stage(op.outputs[0]);
+    const stage = stageOf(schedule, op);
     const lanes = knob('lanes', lanesForFormula(op.definition.values, machine), [4, 8, 16]);
     const loops = vectorizeMap(stage, { lanes, stores: storeAddresses(kernel, op), isWhole: true });
     const isBlocked = stage.loops.length > loops.length + 1 && loops.length > 0;

@@ -1,5 +1,5 @@
 import type { Axis, Expr } from '../../../ir/expr.ts';
-import { estimate } from '../../../ir/shape.ts';
+import { estimate, pointsIn } from '../../../ir/shape.ts';
 import { uses } from '../../../ir/traverse.ts';
 import { linearIn, loadAddresses, storeAddresses, strideOf } from '../../../schedule/access.ts';
 import type { Stage } from '../../../schedule/stage.ts';
@@ -7,7 +7,6 @@ import type { Compute } from '../../../te/definition.ts';
 import type { Kernel } from '../../../te/kernel.ts';
 import { factorsOf, isWindowed } from '../../../te/patterns.ts';
 import { isPackedAhead } from './packing.ts';
-import { lengthOf } from './walk.ts';
 
 /** A sum of products, seen as a matrix product. */
 export interface Product {
@@ -37,12 +36,12 @@ export function strideIn(factor: Expr, axis: Axis): number {
 export function chooseProduct(kernel: Kernel, op: Compute, stage: Stage): Product | undefined {
   const factors = factorsOf(op.definition);
   if (!factors || op.definition.reduction?.where.kind !== 'const') return undefined;
-  const depth = Math.max(1, lengthOf(stage.reduceAxes));
+  const depth = Math.max(1, pointsIn(stage.reduceAxes));
   const cost = ({ scalars, vectors, column, rows }: Product): number => {
     const length = Math.max(1, estimate(column.extent));
     const packing = isPackedAhead(kernel, vectors)
       ? 0
-      : (loadAddresses([vectors]).every((address) => strideOf(address, column) === 1) ? 4 : 8) / lengthOf(rows);
+      : (loadAddresses([vectors]).every((address) => strideOf(address, column) === 1) ? 4 : 8) / pointsIn(rows);
     const scatter = storeAddresses(kernel, op).every((address) => strideOf(address, column) === 1) ? 0 : 12 / depth;
     const isTransposed =
       !isWindowed(op.definition, scalars) && stage.reduceAxes.every((axis) => strideIn(scalars, axis) > 1);
@@ -54,7 +53,7 @@ export function chooseProduct(kernel: Kernel, op: Compute, stage: Stage): Produc
     .flatMap((column) => productAlong(stage, factors, column) ?? [])
     .filter(
       ({ vectors, rows }) =>
-        !isWindowed(op.definition, vectors) && (lengthOf(rows) > 2 || isPackedAhead(kernel, vectors)),
+        !isWindowed(op.definition, vectors) && (pointsIn(rows) > 2 || isPackedAhead(kernel, vectors)),
     );
   return candidates
     .filter((product) => cost(product) < Infinity)

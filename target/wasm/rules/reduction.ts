@@ -1,22 +1,13 @@
 import type { Axis } from '../../../ir/expr.ts';
+import { pointsIn } from '../../../ir/shape.ts';
 import { storeAddresses } from '../../../schedule/access.ts';
-import { type Rule, scheduleFor } from '../../../schedule/rule.ts';
+import { type Rule, scheduleFor, stageOf } from '../../../schedule/rule.ts';
 import type { Schedule } from '../../../schedule/schedule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
 import { type Compute, exprsIn } from '../../../te/definition.ts';
 import type { Kernel } from '../../../te/kernel.ts';
 import { spreadOverTasks, workOf } from './tasks.ts';
-import {
-  cheapestRun,
-  lanesFor,
-  lengthOf,
-  type Machine,
-  type Run,
-  runsOf,
-  vectorCost,
-  type Walk,
-  walkOf,
-} from './walk.ts';
+import { cheapestRun, lanesFor, type Machine, type Run, runsOf, vectorCost, type Walk, walkOf } from './walk.ts';
 
 /** Additions in flight at once: four hide the latency of one. */
 const CHAINS = 4;
@@ -42,10 +33,10 @@ export function reduceAlongLanes(schedule: Schedule, stage: Stage, machine: Mach
     partials.push(partial.reorder(...rows, ...partial.reduceAxes, lane).vectorize(lane));
     return partial;
   };
-  if (run && lengthOf(run) >= 4) {
+  if (run && pointsIn(run) >= 4) {
     const most = (CHAINS * machine.lanes) / Math.min(2, stage.record.definition.reduction?.sources.length ?? 1);
     const lanes = [32, 16, 8, 4].find(
-      (count) => count <= most && (count === 4 || 2 * count <= lengthOf(run)),
+      (count) => count <= most && (count === 4 || 2 * count <= pointsIn(run)),
     ) as number;
     stage.reorder(...runs.filter((other) => other !== run).flat(), ...run);
     factor(stage.fuse(...run), lanes);
@@ -64,7 +55,7 @@ export function runAcross(stage: Stage, runs: readonly Run[]): Run | undefined {
   const walk = sourceWalk(stage);
   const [across, along] = [cheapestRun(runs, walk), cheapestRun(runsOf(stage.reduceAxes, walk), walk)];
   // Adding up the lanes at the end costs about as much as sixteen more terms.
-  const finishing = 1 + 16 / Math.max(1, lengthOf(stage.reduceAxes));
+  const finishing = 1 + 16 / Math.max(1, pointsIn(stage.reduceAxes));
   return across && along && vectorCost(along, walk) * finishing < vectorCost(across, walk) ? undefined : across;
 }
 
@@ -73,8 +64,8 @@ export function soleReduction(kernel: Kernel): { op: Compute; schedule: Schedule
   const [op] = kernel.stages;
   if (!op.definition.reduction) return undefined;
   const schedule = scheduleFor(kernel);
-  for (const operand of kernel.operands) schedule.stage(operand.outputs[0]).computeInline();
-  return { op, schedule, stage: schedule.stage(op.outputs[0]) };
+  for (const operand of kernel.operands) stageOf(schedule, operand).computeInline();
+  return { op, schedule, stage: stageOf(schedule, op) };
 }
 
 /** The lanes go along the reduced axes if those are contiguous, and otherwise each lane has a result of its own. */
@@ -89,7 +80,7 @@ export const reductionRule = (machine: Machine): Rule => ({
     const across = runAcross(stage, runs);
     if (!across) {
       reduceAlongLanes(schedule, stage, machine);
-      spreadOverTasks(stage, stage.axes, work, lengthOf(op.definition.reduction?.axes ?? []) >= 1024);
+      spreadOverTasks(stage, stage.axes, work, pointsIn(op.definition.reduction?.axes ?? []) >= 1024);
       return schedule;
     }
     const loops = runs.map((run) => stage.fuse(...run));
@@ -99,7 +90,7 @@ export const reductionRule = (machine: Machine): Rule => ({
       (2 * CHAINS * machine.lanes) / Math.min(2, op.definition.reduction?.sources.length ?? 1),
     );
     const [vectors, lane] = stage.split(vectorLoop, {
-      factor: lanesFor(lengthOf(across), knob('lanes', usual, [4, 8, 16, 32])),
+      factor: lanesFor(pointsIn(across), knob('lanes', usual, [4, 8, 16, 32])),
     });
     stage.reorder(...loops, vectors, ...stage.reduceAxes, lane).vectorize(lane);
     spreadOverTasks(stage, [...loops, vectors], work, true);

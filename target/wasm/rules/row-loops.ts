@@ -1,12 +1,14 @@
 import type { Axis } from '../../../ir/expr.ts';
+import { pointsIn } from '../../../ir/shape.ts';
 import { storeAddresses } from '../../../schedule/access.ts';
+import { stageOf } from '../../../schedule/rule.ts';
 import type { Schedule } from '../../../schedule/schedule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
 import type { Compute } from '../../../te/definition.ts';
 import type { Kernel } from '../../../te/kernel.ts';
 import { lanesForFormula, vectorizeMap } from './pointwise.ts';
 import { reduceAlongLanes, runAcross } from './reduction.ts';
-import { lanesFor, lengthOf, type Machine } from './walk.ts';
+import { lanesFor, type Machine } from './walk.ts';
 
 // Several stages under shared outer axes. All of them run for one small block of rows before the next block starts,
 // so what passes between them never leaves the cache.
@@ -31,7 +33,7 @@ export function reduceWithinRows(
         own.map((axis) => [axis]),
       ) ?? [];
     if (across) {
-      const [vectors, lane] = stage.split(across, { factor: lanesFor(lengthOf([across]), 4 * machine.lanes) });
+      const [vectors, lane] = stage.split(across, { factor: lanesFor(pointsIn([across]), 4 * machine.lanes) });
       stage.reorder(...own.filter((axis) => axis !== across), vectors, ...stage.reduceAxes, lane).vectorize(lane);
     } else reduceAlongLanes(schedule, stage, machine);
     return isRoot ? [stage] : [];
@@ -61,7 +63,7 @@ export function shareRows(
 ): { members: Member[]; outer: Axis[]; leader: Stage } {
   const loops = new Map<Compute, Axis[]>();
   const members = kernel.stages.map((op): Member => {
-    const stage = schedule.stage(op.outputs[0]);
+    const stage = stageOf(schedule, op);
     const [rows, own] = [stage.axes.slice(0, kernel.rows), stage.axes.slice(kernel.rows)];
     const others = rows.filter((_, i) => i !== position);
     if (!kernel.roots.includes(op) || kernel.rows === 0) {
@@ -73,7 +75,7 @@ export function shareRows(
     loops.set(op, [...others, blocks]);
     return { op, stage, row, own };
   });
-  return { members, outer: loops.get(kernel.roots[0]) ?? [], leader: schedule.stage(kernel.roots[0].outputs[0]) };
+  return { members, outer: loops.get(kernel.roots[0]) ?? [], leader: stageOf(schedule, kernel.roots[0]) };
 }
 
 /** Computes every stage in the innermost of the shared loops. */

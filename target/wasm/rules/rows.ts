@@ -1,34 +1,30 @@
 import type { Axis } from '../../../ir/expr.ts';
-import { estimate } from '../../../ir/shape.ts';
+import { estimate, pointsIn } from '../../../ir/shape.ts';
 import { storeAddresses } from '../../../schedule/access.ts';
-import { type Rule, scheduleFor } from '../../../schedule/rule.ts';
+import { type Rule, scheduleFor, stageOf } from '../../../schedule/rule.ts';
 import type { Schedule } from '../../../schedule/schedule.ts';
-import { type Compute, exprsIn } from '../../../te/definition.ts';
+import { exprsIn } from '../../../te/definition.ts';
 import type { Kernel } from '../../../te/kernel.ts';
+import { axesWithinRow } from '../../../te/kernel.ts';
 import { gather, reduceWithinRows, shareRows, vectorizeWithinRow } from './row-loops.ts';
 import { spreadOverTasks, workOf } from './tasks.ts';
-import { cheapestRun, lanesFor, lengthOf, type Machine, runsOf, vectorCost, walkOf } from './walk.ts';
+import { cheapestRun, lanesFor, type Machine, runsOf, vectorCost, walkOf } from './walk.ts';
 
 /** A longer row of a map is computed again by each reader instead of being kept. */
 const MAX_KEPT_ELEMENTS = 1 << 15;
-
-const ownAxes = ({ definition }: Compute, rows: number): Axis[] => [
-  ...definition.axes.slice(rows),
-  ...(definition.reduction?.axes ?? []),
-];
 
 /** The row axis to give the lanes to, where rows are so short or so strided that this beats going along them. */
 function laneRow(kernel: Kernel): number | undefined {
   const costs = Array<number>(kernel.rows).fill(0);
   let alongCost = 0;
   for (const op of kernel.stages) {
-    const own = ownAxes(op, kernel.rows);
+    const own = axesWithinRow(op, kernel.rows);
     const walk = walkOf(exprsIn(op.definition), kernel.roots.includes(op) ? storeAddresses(kernel, op) : [], (tensor) =>
       kernel.inputs.includes(tensor),
     );
     const run = cheapestRun(runsOf(own, walk), walk);
     if (!run) continue;
-    alongCost += vectorCost(run, walk) * (1 + (op.definition.reduction ? 12 : 4) / Math.max(1, lengthOf(own)));
+    alongCost += vectorCost(run, walk) * (1 + (op.definition.reduction ? 12 : 4) / Math.max(1, pointsIn(own)));
     for (const row of costs.keys()) costs[row] += vectorCost([op.definition.axes[row]], walk);
   }
   const least = Math.min(...costs);
@@ -61,7 +57,7 @@ function alongRows(kernel: Kernel, schedule: Schedule, machine: Machine, work: n
   );
   const { members, outer, leader } = shareRows(kernel, schedule, kernel.rows - 1, 1);
   for (const member of members.filter(({ op }) => !op.definition.reduction)) {
-    const isTooLong = !kernel.roots.includes(member.op) && lengthOf(member.own) > MAX_KEPT_ELEMENTS;
+    const isTooLong = !kernel.roots.includes(member.op) && pointsIn(member.own) > MAX_KEPT_ELEMENTS;
     if (isTooLong) member.stage.computeInline();
     else vectorizeWithinRow(kernel, member, machine);
   }
@@ -75,7 +71,7 @@ export const rowRule = (machine: Machine): Rule => ({
   apply: (kernel, knob) => {
     if (kernel.stages.length === 1) return undefined;
     const schedule = scheduleFor(kernel);
-    for (const { outputs } of kernel.operands) schedule.stage(outputs[0]).computeInline();
+    for (const operand of kernel.operands) stageOf(schedule, operand).computeInline();
     const position = laneRow(kernel);
     const work = Math.max(...schedule.stages.map(workOf));
     if (position === undefined) alongRows(kernel, schedule, machine, work);

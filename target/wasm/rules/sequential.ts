@@ -1,7 +1,7 @@
 import type { Axis } from '../../../ir/expr.ts';
 import { estimate } from '../../../ir/shape.ts';
 import { storeAddresses } from '../../../schedule/access.ts';
-import { type Rule, scheduleFor } from '../../../schedule/rule.ts';
+import { type Rule, scheduleFor, stageOf } from '../../../schedule/rule.ts';
 import { exprsIn } from '../../../te/definition.ts';
 import { packConstants } from './packing.ts';
 import { spreadOverTasks, workOf } from './tasks.ts';
@@ -17,7 +17,7 @@ export const sequentialRule = (machine: Machine): Rule => ({
     const { recurrence, scatter, reduction } = op.definition;
     if (!recurrence && !scatter) return undefined;
     const schedule = scheduleFor(kernel);
-    const stage = schedule.stage(op.outputs[0]);
+    const stage = stageOf(schedule, op);
     const having = (...roles: string[]): Axis[] =>
       stage.axes.filter((axis) => roles.includes(stage.record.roles.get(axis) as string));
     const walk = walkOf(exprsIn(op.definition), storeAddresses(kernel, op), notConstantIn(kernel));

@@ -1,5 +1,5 @@
 import type { Axis } from '../../../ir/expr.ts';
-import { estimate, estimateVolume } from '../../../ir/shape.ts';
+import { areFixed, estimate, pointsIn } from '../../../ir/shape.ts';
 import type { Stage } from '../../../schedule/stage.ts';
 
 /** Below this many operations, handing work to another thread costs more than it saves. */
@@ -27,6 +27,6 @@ export function spreadOverTasks(stage: Stage, loops: readonly Axis[], work: numb
 
 /** The points of a stage's loops. A symbol counts as large, since a small run is over soon either way. */
 export function workOf({ axes, reduceAxes }: Pick<Stage, 'axes' | 'reduceAxes'>): number {
-  const extents = [...axes, ...reduceAxes].map(({ extent }) => extent);
-  return estimateVolume(extents) * (extents.every(({ kind }) => kind === 'const') ? 1 : MIN_PARALLEL_WORK);
+  const loops = [...axes, ...reduceAxes];
+  return pointsIn(loops) * (areFixed(loops) ? 1 : MIN_PARALLEL_WORK);
 }

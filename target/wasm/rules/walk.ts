@@ -1,9 +1,8 @@
 import { intervalOf } from '../../../ir/bounds.ts';
 import type { Axis, Expr } from '../../../ir/expr.ts';
-import { estimateVolume, flatIndex } from '../../../ir/shape.ts';
-import { simplify } from '../../../ir/simplify.ts';
+import { pointsIn } from '../../../ir/shape.ts';
 import { loadsOf, postOrder, uses } from '../../../ir/traverse.ts';
-import { areContiguous, linearIn, strideOf } from '../../../schedule/access.ts';
+import { addressOf, areContiguous, linearIn, strideOf } from '../../../schedule/access.ts';
 import type { Kernel } from '../../../te/kernel.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 
@@ -15,8 +14,6 @@ export interface Machine {
 
 /** Neighbouring axes that every access walks as if they were one. */
 export type Run = readonly Axis[];
-
-export const lengthOf = (run: Run): number => estimateVolume(run.map(({ extent }) => extent));
 
 /** How a stage goes through memory. */
 export interface Walk {
@@ -40,7 +37,7 @@ export function walkOf(
   const loads = loadsOf(exprs).filter(({ source }) => counts(source as Tensor));
   const outside = postOrder(exprs, (expr) => (expr.kind === 'load' ? [] : expr.operands));
   return {
-    addresses: [...loads.map(({ indices, source }) => simplify(flatIndex(indices, source.shape))), ...stores],
+    addresses: [...loads.map(addressOf), ...stores],
     pinned: new Set(outside.filter((expr) => expr.kind === 'axis')),
   };
 }
@@ -65,7 +62,7 @@ function accessCost(address: Expr, axis: Axis): number {
 
 /** The relative cost of one element if the lanes of a vector go along `run`: gathers, and lanes left empty. */
 export function vectorCost(run: Run, { addresses }: Walk): number {
-  const length = Math.max(1, lengthOf(run));
+  const length = Math.max(1, pointsIn(run));
   const perVector = addresses.reduce((total, address) => total + accessCost(address, run[run.length - 1]), 2);
   return (perVector * (Math.ceil(length / 4) * 4 + 1)) / length;
 }

@@ -1,14 +1,6 @@
 import { bytesOf } from '../../../ir/dtype.ts';
-import type { Axis, Expr, Load } from '../../../ir/expr.ts';
-import { flatIndex } from '../../../ir/shape.ts';
-import { simplify } from '../../../ir/simplify.ts';
-import { strideOf } from '../../../schedule/access.ts';
+import type { Axis, Expr } from '../../../ir/expr.ts';
 import { VECTOR_BYTES } from '../launch.ts';
-
-export const addressOf = ({ indices, source }: Load): Expr => simplify(flatIndex(indices, source.shape));
-
-/** Whether neighbouring points of `axis` are neighbours in memory. */
-export const isDenseAlong = (load: Load, axis: Axis): boolean => strideOf(addressOf(load), axis) === 1;
 
 /** How many of the widest elements that `exprs` give fill one access. */
 export const lanesFor = (exprs: readonly { readonly dtype: Expr['dtype'] }[]): number =>
