@@ -4,6 +4,7 @@ import type { Axis, ExprLike } from '../ir/expr.ts';
 import type { Intrinsic } from '../ir/intrinsic.ts';
 import type { Shape } from '../ir/shape.ts';
 import type { GpuAxis, Scope } from '../ir/stmt.ts';
+import type { Indices } from '../te/compute.ts';
 import { axesFor } from '../te/compute.ts';
 import type { OfRank } from '../te/tensor.ts';
 import { checkScope } from './caching.ts';
@@ -134,7 +135,7 @@ export class Stage<S extends Shape = Shape> {
   }
 
   /** Stores each element at the indices that `indexMap` gives. Inside another stage they count from the region's start. */
-  transformLayout(indexMap: (...indices: { -readonly [K in keyof S]: Axis }) => readonly ExprLike[]): this {
+  transformLayout(indexMap: (...indices: Indices<S>) => readonly ExprLike[]): this {
     const axes = axesFor(this.record.op.shape, indexMap);
     const indices = (indexMap as (...axes: Axis[]) => readonly ExprLike[])(...axes).map((index) =>
       toExpr(index, 'int32'),

@@ -21,6 +21,7 @@ interface Entry {
 function entries(): Entry[] {
   const operators = new Map(Object.entries(topi).map(([exported, value]) => [exported, operatorOf(value)]));
   const found = readdirSync('topi')
+    .filter((file) => file.endsWith('.ts'))
     .sort()
     .flatMap((family) => {
       const source = readFileSync(`topi/${family}`, 'utf8');

@@ -139,7 +139,10 @@ export function defineStage(given: Definition, options: StageOptions): Compute {
   return stage;
 }
 
-type Body<S extends readonly DimLike[], Result> = (...indices: { -readonly [K in keyof S]: Axis }) => Result;
+/** An axis for each dimension of `S`, as the parameters of a function. */
+export type Indices<S extends readonly DimLike[]> = { -readonly [K in keyof S]: Axis };
+
+type Body<S extends readonly DimLike[], Result> = (...indices: Indices<S>) => Result;
 
 /** `compute` in its two forms, taking `Options`. */
 export interface ComputeFunction<Options> {

@@ -1,6 +1,6 @@
+import { axisPositions } from '../ir/axis-positions.ts';
 import { broadcast, broadcastIndices } from '../ir/broadcast.ts';
 import { int } from '../ir/construct.ts';
-import { TopiError } from '../ir/errors.ts';
 import type { Expr, ExprLike } from '../ir/expr.ts';
 import type { Shape } from '../ir/shape.ts';
 import { type ComputeOptions, computeStage } from './compute.ts';
@@ -18,21 +18,6 @@ export function map(tensors: readonly Tensor[], formula: Formula, options: Compu
   const { shape, requirements } = broadcast(tensors.map((tensor) => tensor.shape));
   const body = (...indices: Expr[]): ExprLike => formula(...elementsAt(tensors, indices, shape));
   return computeStage(shape, body, { name: 'map', ...options, requirements, trust: 'indices' });
-}
-
-/** The position of `axis` among `rank` axes. A negative one counts from the end. */
-export function axisPosition(axis: number, rank: number): number {
-  if (Number.isInteger(axis) && axis >= -rank && axis < rank) return axis < 0 ? axis + rank : axis;
-  const legal = rank === 0 ? 'it has no axes' : `use ${-rank} to ${rank - 1}`;
-  throw new TopiError('shape', `axis ${axis} is out of range for rank ${rank}; ${legal}`);
-}
-
-/** The positions of one axis or of a list, in the order given; of all axes if there is none. */
-export function axisPositions(axis: number | readonly number[] | undefined, rank: number): number[] {
-  const positions = [axis ?? [...Array(rank).keys()]].flat().map((each) => axisPosition(each, rank));
-  if (new Set(positions).size < positions.length)
-    throw new TopiError('shape', `the axes [${axis}] name one axis twice`);
-  return positions;
 }
 
 export interface MapReduceOptions extends Omit<ComputeOptions, 'dtype'>, Pick<ReduceOptions, 'init' | 'dtype'> {

@@ -5,6 +5,7 @@ import type { Axis, Expr, ExprLike } from '../ir/expr.ts';
 import { type DimLike, toShape } from '../ir/shape.ts';
 import { proves } from '../ir/simplify.ts';
 import { loadsOf } from '../ir/traverse.ts';
+import type { Indices } from './compute.ts';
 import { axesFor, bodyValue, defineStage, type StageOptions } from './compute.ts';
 import { exprsIn } from './definition.ts';
 import { type OfRank, Tensor } from './tensor.ts';
@@ -14,8 +15,6 @@ export interface ScanOptions {
   /** The axis that the recurrence advances along; the first unless given. */
   readonly axis?: number;
 }
-
-type Indices<S extends readonly DimLike[]> = { -readonly [K in keyof S]: Axis };
 
 /** `scan` in its two forms, taking `Options`. */
 export interface ScanFunction<Options> {

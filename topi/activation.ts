@@ -4,10 +4,10 @@ import type { Expr } from '../ir/expr.ts';
 import { abs, expm1, sigmoid, softplus, tanh } from '../te/functions.ts';
 import * as attr from './attributes.ts';
 import { operator } from './operator.ts';
-import { binaryOperator } from './pointwise.ts';
-import { mapInFloat32 } from './stage.ts';
+import { binaryOperator } from './parts/pointwise.ts';
+import { mapInFloat32 } from './parts/stage.ts';
 
-const ramp = (x: Expr, slope: number, offset: number): Expr => x.mul(slope).add(offset).max(0).min(1);
+const clampedLine = (x: Expr, slope: number, offset: number): Expr => x.mul(slope).add(offset).max(0).min(1);
 
 /** `x`, times `alpha` where it is negative. */
 export const leakyRelu = operator(
@@ -43,12 +43,12 @@ export const selu = operator(
 export const hardSigmoid = operator(
   'hard_sigmoid',
   { operands: ['x'], attrs: { alpha: attr.finite.default(0.2), beta: attr.finite.default(0.5) } },
-  (x, { alpha, beta }) => mapInFloat32([x], (v) => ramp(v, alpha, beta)),
+  (x, { alpha, beta }) => mapInFloat32([x], (v) => clampedLine(v, alpha, beta)),
 );
 
 /** `x` times `x / 6 + 1 / 2` limited to the range from 0 to 1. */
 export const hardSwish = operator('hard_swish', { operands: ['x'] }, (x) =>
-  mapInFloat32([x], (v) => v.mul(ramp(v, 1 / 6, 0.5))),
+  mapInFloat32([x], (v) => v.mul(clampedLine(v, 1 / 6, 0.5))),
 );
 
 /** `x * sigmoid(alpha * x)`, also called SiLU. */

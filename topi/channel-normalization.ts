@@ -1,15 +1,16 @@
+import { axisPosition } from '../ir/axis-positions.ts';
 import { int, toExpr } from '../ir/construct.ts';
 import { requirement } from '../ir/requirement.ts';
 import { pow, rsqrt, sqrt } from '../te/functions.ts';
-import { axisPosition } from '../te/map.ts';
 import { reduceAxis, sum } from '../te/reduce.ts';
 import * as attr from './attributes.ts';
-import { scaleChannels, spatialAxes } from './channels.ts';
 import { layerNorm } from './normalization.ts';
 import { operator } from './operator.ts';
 import { padded } from './padding.ts';
+import { scaleChannels, spatialAxes } from './parts/channels.ts';
+import { checkRank } from './parts/checks.ts';
+import { inFloat32, mapElements, stage } from './parts/stage.ts';
 import { reshape } from './reshape.ts';
-import { checkRank, inFloat32, mapElements, stage } from './stage.ts';
 
 const epsilon = attr.finite.default(1e-5);
 

@@ -4,10 +4,11 @@ import { requirement } from '../ir/requirement.ts';
 import { reduceAxis, sum } from '../te/reduce.ts';
 import type { Tensor } from '../te/tensor.ts';
 import * as attr from './attributes.ts';
-import { scaledExtent } from './extent.ts';
 import { type OperatorFunction, operator } from './operator.ts';
-import { checkRank, equalExtents, stage } from './stage.ts';
-import { padForWindows, slidesOver, tapIndices, WINDOW_ATTRS, type WindowAttrs } from './window.ts';
+import { checkRank, equalExtents } from './parts/checks.ts';
+import { scaledExtent } from './parts/extent.ts';
+import { stage } from './parts/stage.ts';
+import { padForWindows, slidesOver, tapIndices, WINDOW_ATTRS, type WindowAttrs } from './parts/window.ts';
 
 export const CONVOLUTION_ATTRS = { ...WINDOW_ATTRS, groups: attr.positive.default(1) };
 

@@ -4,8 +4,8 @@ import { TopiError } from '../ir/errors.ts';
 import type { DimLike } from '../ir/shape.ts';
 import * as attr from './attributes.ts';
 import { operator } from './operator.ts';
-import { progression } from './progression.ts';
-import { stage } from './stage.ts';
+import { progression } from './parts/progression.ts';
+import { stage } from './parts/stage.ts';
 
 const dtype = attr.dtype.default('float32');
 const bound = z.union([attr.finite, attr.dim]).describe('a number or a symbol');

@@ -1,13 +1,13 @@
+import { axisPosition } from '../ir/axis-positions.ts';
 import { ifThenElse, toExpr } from '../ir/construct.ts';
 import type { Expr } from '../ir/expr.ts';
-import { axisPosition } from '../te/map.ts';
 import { scanStage } from '../te/scan.ts';
 import type { Tensor } from '../te/tensor.ts';
 import * as attr from './attributes.ts';
 import { type OperatorFunction, operator } from './operator.ts';
+import { inFloat32 } from './parts/stage.ts';
+import { flip } from './rearrange.ts';
 import { reshape } from './reshape.ts';
-import { inFloat32 } from './stage.ts';
-import { flip } from './transform.ts';
 
 interface CumulativeAttrs {
   /** Without it, the tensor is flattened first. */

@@ -8,7 +8,9 @@ import { estimateVolume } from '../ir/shape.ts';
 import { reduceAxis, sum } from '../te/reduce.ts';
 import type { Tensor } from '../te/tensor.ts';
 import { operator } from './operator.ts';
-import { betterKnown, equalExtents, inFloat32, isOne, stage } from './stage.ts';
+import { betterKnown, equalExtents } from './parts/checks.ts';
+import { isOne } from './parts/extent.ts';
+import { inFloat32, stage } from './parts/stage.ts';
 
 /** A letter, or for an axis under an ellipsis, its position counted from the ellipsis's end. */
 type Label = string | number;

@@ -4,8 +4,8 @@ import type { Expr } from '../ir/expr.ts';
 import * as math from '../te/functions.ts';
 import * as attr from './attributes.ts';
 import { operator } from './operator.ts';
-import { unaryOperator } from './pointwise.ts';
-import { mapElements, mapInFloat32 } from './stage.ts';
+import { unaryOperator } from './parts/pointwise.ts';
+import { mapElements, mapInFloat32 } from './parts/stage.ts';
 
 const onFloats =
   (rounding: (x: Expr) => Expr) =>
@@ -24,6 +24,13 @@ export const sign = unaryOperator('sign', (x) =>
 export const exp = unaryOperator('exp', math.exp);
 /** The natural logarithm. */
 export const log = unaryOperator('log', math.log);
+/** `1 / x`. */
+export const reciprocal = unaryOperator('reciprocal', (x) => toExpr(1, x.dtype).div(x));
+/** `exp(x) - 1`, accurate near zero. */
+export const expm1 = unaryOperator('expm1', math.expm1);
+/** `log(1 + x)`, accurate near zero. */
+export const log1p = unaryOperator('log1p', math.log1p);
+
 /** The square root. */
 export const sqrt = unaryOperator('sqrt', math.sqrt);
 /** One over the square root. */
@@ -42,6 +49,9 @@ export const softplus = unaryOperator('softplus', math.softplus);
 export const floor = unaryOperator('floor', onFloats(math.floor));
 /** Rounds up. */
 export const ceil = unaryOperator('ceil', onFloats(math.ceil));
+/** Rounds toward zero. */
+export const trunc = unaryOperator('trunc', onFloats(math.trunc));
+
 /** Rounds to the nearest whole number, halves to the even one. */
 export const round = unaryOperator('round', onFloats(math.round));
 /** Whether `x` is NaN. */

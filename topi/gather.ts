@@ -1,11 +1,49 @@
-import { constantOf } from '../ir/construct.ts';
+import { axisPosition } from '../ir/axis-positions.ts';
+import { constantOf, select } from '../ir/construct.ts';
+import { bytesOf, isInteger } from '../ir/dtype.ts';
 import { TopiError } from '../ir/errors.ts';
 import { requirement } from '../ir/requirement.ts';
-import { printShape } from '../ir/shape.ts';
-import { axisPosition } from '../te/map.ts';
+import { printShape, toShape } from '../ir/shape.ts';
 import * as attr from './attributes.ts';
 import { operator } from './operator.ts';
-import { checkRank, equalExtents, stage } from './stage.ts';
+import { checkRank, equalExtents } from './parts/checks.ts';
+import { stage } from './parts/stage.ts';
+
+/** Looks `indices` up along `axis`. A negative index counts from the end, and one out of range fails the run. */
+export const take = operator(
+  'take',
+  { operands: ['x', 'indices'], attrs: { axis: attr.integer.default(0) }, ownTypes: { indices: 'int64' } },
+  (x, indices, attrs) => {
+    if (!isInteger(indices.dtype)) throw new TopiError('type', `needs integer indices, not ${indices.dtype}`);
+    const axis = axisPosition(attrs.axis, x.rank);
+    return stage(x.shape.toSpliced(axis, 1, ...indices.shape), (at) =>
+      x.at(...at.toSpliced(axis, indices.rank, indices.at(...at.slice(axis, axis + indices.rank)))),
+    );
+  },
+);
+
+/**
+ * Adds an axis of extent `depth` that is 1 at each index and 0 elsewhere, in `dtype` or else the indices' type.
+ * A negative index counts from the end, and one out of range gives only zeros.
+ */
+export const oneHot = operator(
+  'one_hot',
+  {
+    operands: ['indices'],
+    attrs: { depth: attr.dim, axis: attr.integer.default(-1), dtype: attr.dtype.optional() },
+    ownTypes: { indices: 'int64' },
+  },
+  (indices, { depth, dtype = indices.dtype, ...attrs }) => {
+    const axis = axisPosition(attrs.axis, indices.rank + 1);
+    const shape = toShape([...indices.shape.slice(0, axis), depth, ...indices.shape.slice(axis)]);
+    return stage(shape, (at) => {
+      const given = indices.at(...at.toSpliced(axis, 1));
+      const index = isInteger(given.dtype) && bytesOf(given.dtype) >= 4 ? given : given.cast('int32');
+      const position = select(index.lt(0), index.add(shape[axis].cast(index.dtype)), index);
+      return position.eq(at[axis].cast(index.dtype)).cast(dtype);
+    });
+  },
+);
 
 /** For each element of `indices`, the element of `x` at the same position but at that index along `axis`. */
 export const gather = operator(

@@ -7,9 +7,10 @@ import { floor, round } from '../te/functions.ts';
 import * as attr from './attributes.ts';
 import { operator } from './operator.ts';
 import { COPIED_FROM } from './padding.ts';
-import { METHODS } from './resize.ts';
-import { clampedTo, cubic, LINEAR } from './sampling.ts';
-import { checkRank, equalExtents, stage, widen } from './stage.ts';
+import { checkRank, equalExtents } from './parts/checks.ts';
+import { clampedTo } from './parts/extent.ts';
+import { cubic, LINEAR, METHODS } from './parts/filters.ts';
+import { stage, widen } from './parts/stage.ts';
 
 // A grid holds points with each coordinate from -1 to 1, that of the last axis first. With `align_corners` those ends
 // are the centres of the outermost elements, and otherwise their outer edges.

@@ -1,9 +1,19 @@
+import { select } from '../ir/construct.ts';
 import type { Expr } from '../ir/expr.ts';
 import { max, min } from '../te/reduce.ts';
-import { binaryOperator, unaryOperator } from './pointwise.ts';
-import { reductionOperator } from './reducing.ts';
+import { operator } from './operator.ts';
+import { binaryOperator, unaryOperator } from './parts/pointwise.ts';
+import { reductionOperator } from './parts/reducing.ts';
+import { mapElements } from './parts/stage.ts';
 
 const truth = (x: Expr): Expr => x.cast('bool');
+
+/** Whether `a` equals `b`. */
+export const equal = binaryOperator('equal', (a, b) => a.eq(b));
+/** Whether `a > b`. */
+export const greater = binaryOperator('greater', (a, b) => a.gt(b));
+/** Whether `a < b`. */
+export const less = binaryOperator('less', (a, b) => a.lt(b));
 
 /** Whether `a` differs from `b`. */
 export const notEqual = binaryOperator('not_equal', (a, b) => a.ne(b));
@@ -11,6 +21,13 @@ export const notEqual = binaryOperator('not_equal', (a, b) => a.ne(b));
 export const greaterEqual = binaryOperator('greater_equal', (a, b) => a.ge(b));
 /** Whether `a <= b`. */
 export const lessEqual = binaryOperator('less_equal', (a, b) => a.le(b));
+
+/** `a` where `condition` is true or not zero, else `b`. */
+export const where = operator(
+  'where',
+  { operands: ['condition', 'a', 'b'], ownTypes: { condition: 'bool' } },
+  (condition, a, b) => mapElements([condition, a, b], (test, x, y) => select(test.cast('bool'), x, y)),
+);
 
 /** Whether both are true or not zero. */
 export const logicalAnd = binaryOperator('logical_and', (a, b) => truth(a).and(truth(b)));

@@ -6,9 +6,10 @@ import { proves } from '../ir/simplify.ts';
 import { INJECTIVE } from '../tags/index.ts';
 import type { Tensor } from '../te/tensor.ts';
 import * as attr from './attributes.ts';
-import { summedExtent } from './extent.ts';
 import { operator } from './operator.ts';
-import { checkRank, literalOf, perAxis, stage } from './stage.ts';
+import { checkRank, perAxis } from './parts/checks.ts';
+import { clampedTo, summedExtent } from './parts/extent.ts';
+import { literalOf, stage } from './parts/stage.ts';
 
 const PAD = `${INJECTIVE},pad`;
 
@@ -31,7 +32,7 @@ export function padded(x: Tensor, before: readonly Expr[], after: readonly Expr[
 
 /** For each mode that copies elements, the position that one outside an axis of extent `n` is copied from. */
 export const COPIED_FROM: Readonly<Record<string, (position: Expr, n: Expr) => Expr>> = {
-  edge: (position, n) => position.max(0).min(n.sub(1)),
+  edge: clampedTo,
   wrap: (position, n) => position.floorMod(n),
   reflect: (position, n) => {
     const period = n.mul(2).sub(2).max(1);

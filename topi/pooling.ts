@@ -1,66 +1,19 @@
-import { int, isConstant, toExpr } from '../ir/construct.ts';
-import type { Axis, Expr } from '../ir/expr.ts';
-import { toShape } from '../ir/shape.ts';
-import { simplify } from '../ir/simplify.ts';
-import { lowest, max } from '../te/reduce.ts';
+import { allOf, toExpr } from '../ir/construct.ts';
+import type { Expr } from '../ir/expr.ts';
+import { flatIndex, toShape, unflatten, volume } from '../ir/shape.ts';
+import { isnan } from '../te/functions.ts';
+import { highest, ifThenElse, min } from '../te/reduce.ts';
 import type { Tensor } from '../te/tensor.ts';
 import * as attr from './attributes.ts';
 import { type OperatorFunction, operator } from './operator.ts';
-import { average } from './reducing.ts';
-import { checkRank, perAxis, stage } from './stage.ts';
-import { padForWindows, type Slide, slidesOver, tapIndices, WINDOW_ATTRS, type WindowAttrs } from './window.ts';
-
-export const POOL_ATTRS = {
-  poolSize: attr.oneOrList(attr.positive),
-  ...WINDOW_ATTRS,
-  ceilMode: attr.flag.default(false),
-  countIncludePad: attr.flag.default(false),
-};
-
-export interface PoolAttrs extends WindowAttrs {
-  readonly poolSize: number | readonly number[];
-  /** Whether an average counts the padding among its elements. */
-  readonly countIncludePad?: boolean;
-}
-
-type Pooling = (element: Expr, taps: readonly Axis[], slides: readonly Slide[], position: readonly Expr[]) => Expr;
-
-/** Reduces each window of `x` (batch, channels, …) with `pooling`. Outside `x` the elements are `fill`. */
-export function pool(x: Tensor, attrs: PoolAttrs, fill: Expr, pooling: Pooling): Tensor {
-  checkRank('x', x, 3, Infinity);
-  const slides = slidesOver(x, toShape(perAxis('pool_size', attrs.poolSize, x.rank - 2)), attrs);
-  const image = padForWindows(x, slides, fill);
-  const taps = slides.map(({ tap }) => tap);
-  return stage(
-    [x.shape[0], x.shape[1], ...slides.map(({ extent }) => extent)],
-    ([n, c, ...position]) => pooling(image.at(n, c, ...tapIndices(slides, position)), taps, slides, position),
-    { tag: 'pool', requirements: slides.flatMap((slide) => slide.requirements) },
-  );
-}
-
-/** The maximum of each window, over any number of spatial axes. */
-export function maxPool(x: Tensor, attrs: PoolAttrs): Tensor {
-  return pool(x, attrs, lowest(x.dtype), (element, taps) => max(element, taps));
-}
-
-/** How many taps of the window at `position` count towards its average, along an axis of extent `dim`. */
-function countedTaps(slide: Slide, position: Expr, dim: Expr, countsPadding: boolean): Expr {
-  const { tap, stride, dilation, before, after, overhang } = slide;
-  const [low, high] = countsPadding ? [int(0), before.add(dim).add(after)] : [before, before.add(dim)];
-  const firstTapFrom = (bound: Expr): Expr => bound.sub(position.mul(stride)).ceilDiv(dilation);
-  const reachesEnd = !isConstant(overhang, 0) || (!countsPadding && !isConstant(after, 0));
-  const first = isConstant(low, 0) ? int(0) : firstTapFrom(low).max(0);
-  return simplify((reachesEnd ? firstTapFrom(high).min(tap.extent) : tap.extent).sub(first).max(0));
-}
-
-/** The average of each window, over any number of spatial axes. */
-export function avgPool(x: Tensor, attrs: PoolAttrs): Tensor {
-  return pool(x, attrs, toExpr(0, x.dtype), (element, taps, slides, position) => {
-    const counts = slides.map((slide, i) => countedTaps(slide, position[i], x.shape[2 + i], !!attrs.countIncludePad));
-    const count = counts.reduce((all, along) => all.mul(along));
-    return average(element, taps, count);
-  });
-}
+import { spatialAxes } from './parts/channels.ts';
+import { checkRank, perAxis } from './parts/checks.ts';
+import { pNorm } from './parts/norm.ts';
+import type { PoolAttrs } from './parts/pool.ts';
+import { avgPool, maxPool, POOL_ATTRS, pool } from './parts/pool.ts';
+import { stage } from './parts/stage.ts';
+import { slidesOver, tapIndices } from './parts/window.ts';
+import { max, mean } from './reduction.ts';
 
 type PoolOperator = OperatorFunction<['x'], Partial<PoolAttrs> & Pick<PoolAttrs, 'poolSize'>, Tensor>;
 
@@ -83,3 +36,48 @@ export const avgPool1d = poolOperator('avg', 1);
 export const avgPool2d = poolOperator('avg', 2);
 /** The average of each window of `x` (NCDHW). */
 export const avgPool3d = poolOperator('avg', 3);
+
+const { countIncludePad: _, ...WINDOW } = POOL_ATTRS;
+
+/** The average of each channel of `x` (batch, channels, …). The other axes stay, with extent 1. */
+export const globalAvgPool = operator('global_avg_pool', { operands: ['x'] }, (x) =>
+  mean(x, { axis: spatialAxes(x), keepdims: true }),
+);
+
+/** The maximum of each channel of `x` (batch, channels, …). The other axes stay, with extent 1. */
+export const globalMaxPool = operator('global_max_pool', { operands: ['x'] }, (x) =>
+  max(x, { axis: spatialAxes(x), keepdims: true }),
+);
+
+/** The `p`-norm of each window of `x` (batch, channels, …). */
+export const lpPool = operator(
+  'lp_pool',
+  { operands: ['x'], attrs: { ...WINDOW, p: attr.positive.default(2) } },
+  (x, { p, ...attrs }) => pool(x, attrs, toExpr(0, x.dtype), (element, taps) => pNorm(element, taps, p)),
+);
+
+/**
+ * Where the first maximum of each window of `x` (batch, channels, …) lies in the flattened `x`, as `int64`.
+ * `column_major` counts the spatial axes in reverse order.
+ */
+export const argmaxPool = operator(
+  'argmax_pool',
+  { operands: ['x'], attrs: { ...WINDOW, columnMajor: attr.flag.default(false) } },
+  (x, { columnMajor, ...attrs }) => {
+    checkRank('x', x, 3, Infinity);
+    const space = x.shape.slice(2);
+    const maxima = maxPool(x, attrs);
+    const slides = slidesOver(x, toShape(perAxis('pool_size', attrs.poolSize, space.length)), attrs);
+    return stage(maxima.shape, ([n, c, ...position]) => {
+      // Padding may equal the maximum, so the search reads `x` itself.
+      const at = tapIndices(slides, position).map((index, i) => index.sub(slides[i].before));
+      const where = allOf(at.map((index, i) => index.ge(0).and(index.lt(space[i]))));
+      const element = x.at(n, c, ...at);
+      const isBest = element.eq(maxima.at(n, c, ...position)).or(isnan(element));
+      const taps = slides.map(({ tap }) => tap);
+      const first = min(ifThenElse(isBest, flatIndex(at, space), highest('int32')), taps, { where });
+      const within: Expr = columnMajor ? flatIndex(unflatten(first, space).reverse(), space.toReversed()) : first;
+      return n.mul(x.shape[1]).add(c).mul(volume(space)).add(within).cast('int64');
+    });
+  },
+);

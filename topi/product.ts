@@ -3,7 +3,8 @@ import type { Expr } from '../ir/expr.ts';
 import { shapeInMessage } from '../ir/requirement.ts';
 import { reduceAxis, sum } from '../te/reduce.ts';
 import { operator } from './operator.ts';
-import { betterKnown, checkRank, equalExtents, stage } from './stage.ts';
+import { betterKnown, checkRank, equalExtents } from './parts/checks.ts';
+import { stage } from './parts/stage.ts';
 
 /** The matrix product over the last two axes, with the others broadcast. A vector is a row as `a`, a column as `b`. */
 export const matmul = operator('matmul', { operands: ['a', 'b'] }, (a, b) => {

@@ -1,17 +1,19 @@
+import { axisPosition } from '../ir/axis-positions.ts';
 import { int, select } from '../ir/construct.ts';
 import { type DType, isFloat, isHalf, isInteger } from '../ir/dtype.ts';
 import { TopiError } from '../ir/errors.ts';
 import type { Expr } from '../ir/expr.ts';
 import { volume } from '../ir/shape.ts';
 import { round } from '../te/functions.ts';
-import { axisPosition } from '../te/map.ts';
 import type { Tensor } from '../te/tensor.ts';
 import * as attr from './attributes.ts';
 import { CONVOLUTION_ATTRS, convolve } from './convolution.ts';
 import { operator } from './operator.ts';
+import { hasShape } from './parts/checks.ts';
+import { isOne } from './parts/extent.ts';
+import { mapElements, stage, widen } from './parts/stage.ts';
 import { matmul } from './product.ts';
 import { max, min } from './reduction.ts';
-import { hasShape, isOne, mapElements, stage, widen } from './stage.ts';
 
 const GRANULARITY = { axis: attr.integer.default(1), blockSize: attr.count.default(0) };
 

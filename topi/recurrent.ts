@@ -2,7 +2,7 @@ import type { Expr } from '../ir/expr.ts';
 import { sigmoid, tanh } from '../te/functions.ts';
 import * as attr from './attributes.ts';
 import { operator } from './operator.ts';
-import { gruCell, lstmCell, rnnCell } from './recurrence.ts';
+import { gruCell, lstmCell, rnnCell } from './parts/recurrent-cells.ts';
 
 const OPERANDS = ['x', 'w', 'r', 'w_bias?', 'r_bias?', 'hidden?', 'lengths?'] as const;
 const ownTypes = { lengths: 'int32' } as const;

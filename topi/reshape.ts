@@ -1,13 +1,15 @@
+import { axisPositions } from '../ir/axis-positions.ts';
 import { broadcastIndices } from '../ir/broadcast.ts';
 import { int, isConstant } from '../ir/construct.ts';
 import { TopiError } from '../ir/errors.ts';
 import type { Expr } from '../ir/expr.ts';
 import { requirement, shapeInMessage } from '../ir/requirement.ts';
 import { type DimLike, flatIndex, printShape, type Shape, sameDim, toShape, unflatten, volume } from '../ir/shape.ts';
-import { axisPositions } from '../te/map.ts';
 import * as attr from './attributes.ts';
 import { operator } from './operator.ts';
-import { broadcastsTo, equalExtents, isOne, stage } from './stage.ts';
+import { broadcastsTo, equalExtents } from './parts/checks.ts';
+import { isOne } from './parts/extent.ts';
+import { stage } from './parts/stage.ts';
 
 /** `dims` with its -1, if it has one, replaced by what gives it as many elements as `from`. */
 function completeShape(from: Shape, dims: readonly DimLike[]): Shape {

@@ -1,3 +1,4 @@
+import { axisPositions } from '../ir/axis-positions.ts';
 import { allOf, constantOf, int, select, toExpr } from '../ir/construct.ts';
 import { type DType, isFloat } from '../ir/dtype.ts';
 import { TopiError } from '../ir/errors.ts';
@@ -5,21 +6,18 @@ import type { Expr } from '../ir/expr.ts';
 import { type Requirement, requirement } from '../ir/requirement.ts';
 import { dimension } from '../ir/shape.ts';
 import { ceil, floor, round } from '../te/functions.ts';
-import { axisPositions } from '../te/map.ts';
 import { reduceAxis, sum } from '../te/reduce.ts';
 import type { Tensor } from '../te/tensor.ts';
+import { divide } from './arithmetic.ts';
 import * as attr from './attributes.ts';
-import { divide } from './broadcast.ts';
 import { operator } from './operator.ts';
-import { sum as sumOver } from './reduction.ts';
+import { perAxis } from './parts/checks.ts';
+import { clampedTo } from './parts/extent.ts';
+import { cubic, type Filter, LINEAR, METHODS } from './parts/filters.ts';
 import {
   COORDINATES,
-  clampedTo,
   coordinateOf,
-  cubic,
-  type Filter,
   isUnchanged,
-  LINEAR,
   nearestByIndex,
   nearestTo,
   ROUNDINGS,
@@ -27,13 +25,12 @@ import {
   type Stretch,
   scaledBy,
   widening,
-} from './sampling.ts';
-import { mapElements, perAxis, stage } from './stage.ts';
+} from './parts/sampling.ts';
+import { mapElements, stage } from './parts/stage.ts';
+import { sum as sumOver } from './reduction.ts';
 
 // Positions and weights depend on one axis each, so they are small stages of their own, which fold to constants
 // when the sizes are known. The positions are clamped there, so reading at them needs no check.
-
-export const METHODS = ['nearest', 'linear', 'cubic'] as const;
 
 export interface Interpolation {
   readonly method: (typeof METHODS)[number];

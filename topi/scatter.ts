@@ -1,13 +1,13 @@
+import { axisPosition } from '../ir/axis-positions.ts';
 import { constantOf } from '../ir/construct.ts';
 import { TopiError } from '../ir/errors.ts';
 import type { Expr } from '../ir/expr.ts';
 import { requirement } from '../ir/requirement.ts';
 import { printShape } from '../ir/shape.ts';
-import { axisPosition } from '../te/map.ts';
 import { scatter, type Update } from '../te/scatter.ts';
 import * as attr from './attributes.ts';
 import { operator } from './operator.ts';
-import { checkRank, hasShape } from './stage.ts';
+import { checkRank, hasShape } from './parts/checks.ts';
 
 const COMBINATIONS = {
   none: (_: Expr, update: Expr): Expr => update,

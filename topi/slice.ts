@@ -1,3 +1,4 @@
+import { axisPosition, axisPositions } from '../ir/axis-positions.ts';
 import { constantOf, ifThenElse, int, select } from '../ir/construct.ts';
 import { MAX_ELEMENTS } from '../ir/dtype.ts';
 import { TopiError } from '../ir/errors.ts';
@@ -5,12 +6,12 @@ import type { Expr } from '../ir/expr.ts';
 import { type Requirement, requirement } from '../ir/requirement.ts';
 import type { DimLike } from '../ir/shape.ts';
 import { simplify } from '../ir/simplify.ts';
-import { axisPosition, axisPositions } from '../te/map.ts';
 import type { Tensor } from '../te/tensor.ts';
 import * as attr from './attributes.ts';
-import { summedExtent } from './extent.ts';
 import { operator } from './operator.ts';
-import { betterKnown, checkRank, equalExtents, perAxis, stage } from './stage.ts';
+import { betterKnown, checkRank, equalExtents, perAxis } from './parts/checks.ts';
+import { summedExtent } from './parts/extent.ts';
+import { stage } from './parts/stage.ts';
 
 const MAX_SECTIONS = 100_000;
 

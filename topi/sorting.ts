@@ -1,14 +1,14 @@
+import { axisPosition } from '../ir/axis-positions.ts';
 import type { Expr } from '../ir/expr.ts';
 import { requirement } from '../ir/requirement.ts';
 import { type DimLike, dimension, flatIndex, unflatten, volume } from '../ir/shape.ts';
-import { axisPosition } from '../te/map.ts';
 import type { Tensor } from '../te/tensor.ts';
 import * as attr from './attributes.ts';
 import { operator } from './operator.ts';
-import { bestPositions, orderKey } from './selection.ts';
-import { stage } from './stage.ts';
+import { bestPositions, orderKey } from './parts/selection.ts';
+import { stage } from './parts/stage.ts';
 
-function select(x: Tensor, along: number, largest: boolean, count?: DimLike): [values: Tensor, indices: Tensor] {
+function inOrder(x: Tensor, along: number, largest: boolean, count?: DimLike): [values: Tensor, indices: Tensor] {
   const axis = axisPosition(along, x.rank);
   const [n, others] = [x.shape[axis], x.shape.toSpliced(axis, 1)];
   const k = dimension(count ?? n);
@@ -36,11 +36,11 @@ const ORDER = { operands: ['x'], attrs: { axis, descending: attr.flag.default(fa
 export const topk = operator(
   'topk',
   { operands: ['x'], attrs: { k: attr.dim, axis, largest: attr.flag.default(true) } },
-  (x, attrs) => select(x, attrs.axis, attrs.largest, attrs.k),
+  (x, attrs) => inOrder(x, attrs.axis, attrs.largest, attrs.k),
 );
 
 /** The elements along `axis` in order. NaN counts as greatest. */
-export const sort = operator('sort', ORDER, (x, attrs) => select(x, attrs.axis, attrs.descending)[0]);
+export const sort = operator('sort', ORDER, (x, attrs) => inOrder(x, attrs.axis, attrs.descending)[0]);
 
 /** The positions, as `int64`, that put the elements along `axis` in order. Equal elements keep their order. */
-export const argsort = operator('argsort', ORDER, (x, attrs) => select(x, attrs.axis, attrs.descending)[1]);
+export const argsort = operator('argsort', ORDER, (x, attrs) => inOrder(x, attrs.axis, attrs.descending)[1]);

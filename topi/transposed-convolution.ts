@@ -9,11 +9,12 @@ import { reduceAxis, sum } from '../te/reduce.ts';
 import type { Tensor } from '../te/tensor.ts';
 import * as attr from './attributes.ts';
 import { CONVOLUTION_ATTRS, type ConvolutionAttrs } from './convolution.ts';
-import { scaledExtent, summedExtent } from './extent.ts';
 import { type OperatorFunction, operator } from './operator.ts';
 import { padded } from './padding.ts';
-import { checkRank, equalExtents, perAxis, stage } from './stage.ts';
-import { paddingOf } from './window.ts';
+import { checkRank, equalExtents, perAxis } from './parts/checks.ts';
+import { scaledExtent, summedExtent } from './parts/extent.ts';
+import { stage } from './parts/stage.ts';
+import { paddingOf } from './parts/window.ts';
 
 // Input `i` and tap `k` add to output `i * stride + k * dilation`. So an output meets only every so many taps, and
 // which those are depends on its phase. Each phase is an ordinary convolution with its own taps and a stride of 1,

@@ -5,7 +5,7 @@ import type { Requirement } from '../../ir/requirement.ts';
 import { warn } from '../../ir/warnings.ts';
 import { originScope } from '../../te/scope.ts';
 import type { Tensor } from '../../te/tensor.ts';
-import { stage } from '../../topi/stage.ts';
+import { stage } from '../../topi/parts/stage.ts';
 import { findConverter } from './converters/index.ts';
 import type { Model } from './decode.ts';
 import { settled } from './fold.ts';

@@ -1,10 +1,10 @@
+import { axisPosition } from '../../../ir/axis-positions.ts';
 import { isFloat } from '../../../ir/dtype.ts';
 import type { Expr } from '../../../ir/expr.ts';
 import { pow } from '../../../te/functions.ts';
-import { axisPosition } from '../../../te/map.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 import * as topi from '../../../topi/index.ts';
-import { mapElements, mapInFloat32, widen } from '../../../topi/stage.ts';
+import { mapElements, mapInFloat32, widen } from '../../../topi/parts/stage.ts';
 import type { Converter, Converters, OnnxNode } from '../node.ts';
 import { aligned } from './operands.ts';
 

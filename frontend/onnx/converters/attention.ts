@@ -4,9 +4,11 @@ import type { Expr } from '../../../ir/expr.ts';
 import { requirement } from '../../../ir/requirement.ts';
 import { dimension, sameDim } from '../../../ir/shape.ts';
 import type { Tensor } from '../../../te/tensor.ts';
-import { attend } from '../../../topi/attend.ts';
 import * as topi from '../../../topi/index.ts';
-import { checkRank, equalExtents, isOne, stage } from '../../../topi/stage.ts';
+import { attend } from '../../../topi/parts/attention-steps.ts';
+import { checkRank, equalExtents } from '../../../topi/parts/checks.ts';
+import { isOne } from '../../../topi/parts/extent.ts';
+import { stage } from '../../../topi/parts/stage.ts';
 import type { Converters, OnnxNode } from '../node.ts';
 import { castTo } from './operands.ts';
 

@@ -2,9 +2,9 @@ import { TopiError } from '../../../ir/errors.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 import { type ConvolutionAttrs, convolve } from '../../../topi/convolution.ts';
 import * as topi from '../../../topi/index.ts';
-import { checkRank, perAxis } from '../../../topi/stage.ts';
+import { checkRank, perAxis } from '../../../topi/parts/checks.ts';
+import { roundingOnce } from '../../../topi/parts/unrounded.ts';
 import { convolveTransposed, type TransposedAttrs } from '../../../topi/transposed-convolution.ts';
-import { roundingOnce } from '../../../topi/unrounded.ts';
 import type { Converters, OnnxNode } from '../node.ts';
 import { autoPad, halved, kernelOf, listedWindow, listOf, spanOf, windowOver } from './window.ts';
 

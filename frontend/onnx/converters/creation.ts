@@ -7,8 +7,8 @@ import { ceil } from '../../../te/functions.ts';
 import { constant } from '../../../te/sources.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 import * as topi from '../../../topi/index.ts';
-import { progression } from '../../../topi/progression.ts';
-import { checkRank } from '../../../topi/stage.ts';
+import { checkRank } from '../../../topi/parts/checks.ts';
+import { progression } from '../../../topi/parts/progression.ts';
 import type { Converters, OnnxNode } from '../node.ts';
 import { foldSizes } from '../size-arithmetic.ts';
 

@@ -2,7 +2,7 @@ import { bitcast } from '../../../ir/construct.ts';
 import { TopiError } from '../../../ir/errors.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 import * as topi from '../../../topi/index.ts';
-import { mapElements } from '../../../topi/stage.ts';
+import { mapElements } from '../../../topi/parts/stage.ts';
 import type { Converter, Converters, OnnxNode } from '../node.ts';
 import { castTo, scalarOf, viaFloats } from './operands.ts';
 

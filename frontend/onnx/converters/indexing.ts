@@ -1,14 +1,15 @@
+import { axisPosition, axisPositions } from '../../../ir/axis-positions.ts';
 import { constantOf, int, isConstant, toExpr } from '../../../ir/construct.ts';
 import { isFloat, MAX_ELEMENTS } from '../../../ir/dtype.ts';
 import { TopiError } from '../../../ir/errors.ts';
 import type { Expr } from '../../../ir/expr.ts';
 import { dimension, volume } from '../../../ir/shape.ts';
 import { simplify } from '../../../ir/simplify.ts';
-import { axisPosition, axisPositions } from '../../../te/map.ts';
 import type { Tensor } from '../../../te/tensor.ts';
-import { summedExtent } from '../../../topi/extent.ts';
 import * as topi from '../../../topi/index.ts';
-import { equalExtents, perAxis, stage } from '../../../topi/stage.ts';
+import { equalExtents, perAxis } from '../../../topi/parts/checks.ts';
+import { summedExtent } from '../../../topi/parts/extent.ts';
+import { stage } from '../../../topi/parts/stage.ts';
 import type { Converters, OnnxNode } from '../node.ts';
 import { foldSizes } from '../size-arithmetic.ts';
 import { scalarOf } from './operands.ts';

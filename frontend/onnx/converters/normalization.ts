@@ -1,15 +1,15 @@
+import { axisPosition, positionsFrom } from '../../../ir/axis-positions.ts';
 import { bytesOf, type DType } from '../../../ir/dtype.ts';
 import { TopiError } from '../../../ir/errors.ts';
 import { volume } from '../../../ir/shape.ts';
-import { axisPosition } from '../../../te/map.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 import * as topi from '../../../topi/index.ts';
-import { checkRank, inFloat32, mapInFloat32 } from '../../../topi/stage.ts';
+import { checkRank } from '../../../topi/parts/checks.ts';
+import { inFloat32, mapInFloat32 } from '../../../topi/parts/stage.ts';
 import type { Converters, OnnxNode } from '../node.ts';
 import { castTo } from './operands.ts';
 
 const epsilonOf = (node: OnnxNode): number => node.float('epsilon', 1e-5);
-const axesFrom = (axis: number, x: Tensor): number[] => [...x.shape.keys()].slice(axisPosition(axis, x.rank));
 
 /** The type to normalise in: `float32`, unless an input or `stash_type` asks for more. */
 function workingType(node: OnnxNode): DType {
@@ -27,7 +27,7 @@ function widened(node: OnnxNode, count: number): Tensor[] {
 /** Before opset 13, all the axes from `axis` on count as one. */
 function softmaxAxes(node: OnnxNode): number[] {
   const x = node.input(0);
-  return node.opset < 13 ? axesFrom(node.int('axis', 1), x) : [axisPosition(node.int('axis', -1), x.rank)];
+  return node.opset < 13 ? positionsFrom(node.int('axis', 1), x.rank) : [axisPosition(node.int('axis', -1), x.rank)];
 }
 
 function hardmax(node: OnnxNode): Tensor {
@@ -70,7 +70,7 @@ function layerNorm(node: OnnxNode): Tensor[] {
   const [axis, epsilon] = [node.int('axis', -1), epsilonOf(node)];
   const y = castTo(topi.layerNorm(x, gamma, beta, { axis, epsilon }), node.input(0).dtype);
   if (node.outputCount === 1) return [y];
-  const over = { axis: axesFrom(axis, x), keepdims: true };
+  const over = { axis: positionsFrom(axis, x.rank), keepdims: true };
   const statistics = [topi.mean(x, over), topi.rsqrt(topi.add(topi.variance(x, over), epsilon))];
   return [y, ...statistics.map((each) => castTo(each, node.dtype('stash_type', 'float32')))];
 }

@@ -6,7 +6,8 @@ import { expandSizes, type Shape, sameDim, sameShape } from '../../../ir/shape.t
 import { constant } from '../../../te/sources.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 import * as topi from '../../../topi/index.ts';
-import { isOne, stage } from '../../../topi/stage.ts';
+import { isOne } from '../../../topi/parts/extent.ts';
+import { stage } from '../../../topi/parts/stage.ts';
 
 // Ways to bring a node's inputs into the form that `topi` takes.
 

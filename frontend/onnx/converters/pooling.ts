@@ -1,7 +1,7 @@
 import { toShape } from '../../../ir/shape.ts';
-import { spatialAxes } from '../../../topi/channels.ts';
 import * as topi from '../../../topi/index.ts';
-import { avgPool, maxPool } from '../../../topi/pooling.ts';
+import { spatialAxes } from '../../../topi/parts/channels.ts';
+import { avgPool, maxPool } from '../../../topi/parts/pool.ts';
 import type { Converters, OnnxNode } from '../node.ts';
 import { type Window, windowOver } from './window.ts';
 

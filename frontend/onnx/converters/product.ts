@@ -1,7 +1,8 @@
 import type { Tensor } from '../../../te/tensor.ts';
 import * as topi from '../../../topi/index.ts';
-import { checkRank, mapInFloat32 } from '../../../topi/stage.ts';
-import { roundingOnce } from '../../../topi/unrounded.ts';
+import { checkRank } from '../../../topi/parts/checks.ts';
+import { mapInFloat32 } from '../../../topi/parts/stage.ts';
+import { roundingOnce } from '../../../topi/parts/unrounded.ts';
 import type { Converters, OnnxNode } from '../node.ts';
 import { viaFloats } from './operands.ts';
 

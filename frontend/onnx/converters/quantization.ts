@@ -1,7 +1,7 @@
 import type { DType } from '../../../ir/dtype.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 import * as topi from '../../../topi/index.ts';
-import { isOne } from '../../../topi/stage.ts';
+import { isOne } from '../../../topi/parts/extent.ts';
 import type { Converters, OnnxNode } from '../node.ts';
 import { convolutionAttrs } from './convolution.ts';
 import { castTo, scalarOf } from './operands.ts';

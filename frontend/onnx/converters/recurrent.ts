@@ -5,8 +5,9 @@ import { dimension } from '../../../ir/shape.ts';
 import { abs, expm1, sigmoid, softplus, tanh } from '../../../te/functions.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 import * as topi from '../../../topi/index.ts';
-import { type Activation, type Cell, gruCell, lstmCell, rnnCell } from '../../../topi/recurrence.ts';
-import { checkRank, equalExtents, stage } from '../../../topi/stage.ts';
+import { checkRank, equalExtents } from '../../../topi/parts/checks.ts';
+import { type Activation, type Cell, gruCell, lstmCell, rnnCell } from '../../../topi/parts/recurrent-cells.ts';
+import { stage } from '../../../topi/parts/stage.ts';
 import type { Converter, Converters, OnnxNode } from '../node.ts';
 
 interface Gate {

@@ -1,9 +1,9 @@
-import { axisPosition } from '../../../te/map.ts';
+import { axisPosition } from '../../../ir/axis-positions.ts';
 import { sum } from '../../../te/reduce.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 import * as topi from '../../../topi/index.ts';
-import { type ReductionAttrs, reduceOver } from '../../../topi/reducing.ts';
-import { inFloat32, mapElements } from '../../../topi/stage.ts';
+import { type ReductionAttrs, reduceOver } from '../../../topi/parts/reducing.ts';
+import { inFloat32, mapElements } from '../../../topi/parts/stage.ts';
 import type { Converter, Converters } from '../node.ts';
 import { viaFloats } from './operands.ts';
 

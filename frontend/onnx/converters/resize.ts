@@ -1,13 +1,14 @@
+import { axisPositions } from '../../../ir/axis-positions.ts';
 import { constant, constantOf } from '../../../ir/construct.ts';
 import { TopiError } from '../../../ir/errors.ts';
 import type { Expr } from '../../../ir/expr.ts';
 import { dimension, volume } from '../../../ir/shape.ts';
-import { axisPositions } from '../../../te/map.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 import * as topi from '../../../topi/index.ts';
-import { type Interpolation, METHODS, resample } from '../../../topi/resize.ts';
-import { COORDINATES, ROUNDINGS, real, type Stretch, scaledBy } from '../../../topi/sampling.ts';
-import { perAxis } from '../../../topi/stage.ts';
+import { perAxis } from '../../../topi/parts/checks.ts';
+import { METHODS } from '../../../topi/parts/filters.ts';
+import { COORDINATES, ROUNDINGS, real, type Stretch, scaledBy } from '../../../topi/parts/sampling.ts';
+import { type Interpolation, resample } from '../../../topi/resize.ts';
 import type { Converters, OnnxNode } from '../node.ts';
 import { foldSizes } from '../size-arithmetic.ts';
 

@@ -1,12 +1,12 @@
+import { axisPosition } from '../../../ir/axis-positions.ts';
 import { broadcast, broadcastIndices } from '../../../ir/broadcast.ts';
 import { int, isConstant, select } from '../../../ir/construct.ts';
 import { TopiError } from '../../../ir/errors.ts';
 import type { Expr } from '../../../ir/expr.ts';
 import { type Shape, sameShape, volume } from '../../../ir/shape.ts';
-import { axisPosition } from '../../../te/map.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 import * as topi from '../../../topi/index.ts';
-import { stage } from '../../../topi/stage.ts';
+import { stage } from '../../../topi/parts/stage.ts';
 import type { Converter, Converters, OnnxNode } from '../node.ts';
 import { broadcastable } from './operands.ts';
 

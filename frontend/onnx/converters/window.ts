@@ -4,7 +4,7 @@ import type { Expr } from '../../../ir/expr.ts';
 import { type DimLike, printShape, type Shape, sameShape, toShape } from '../../../ir/shape.ts';
 import { simplify } from '../../../ir/simplify.ts';
 import type { Tensor } from '../../../te/tensor.ts';
-import { checkRank, perAxis } from '../../../topi/stage.ts';
+import { checkRank, perAxis } from '../../../topi/parts/checks.ts';
 import type { OnnxNode } from '../node.ts';
 
 // The attributes that convolutions and pooling share.

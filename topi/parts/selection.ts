@@ -1,11 +1,11 @@
-import { bitcast, constantOf, ifThenElse, int, isConstant, select } from '../ir/construct.ts';
-import { bytesOf, type DType, isFloat, isUnsigned } from '../ir/dtype.ts';
-import type { Expr } from '../ir/expr.ts';
-import { dimension } from '../ir/shape.ts';
-import { computeStage } from '../te/compute.ts';
-import { commReducer, highest, lowest, max, reduceAxis } from '../te/reduce.ts';
-import { scanStage } from '../te/scan.ts';
-import type { Tensor } from '../te/tensor.ts';
+import { bitcast, constantOf, ifThenElse, int, isConstant, select } from '../../ir/construct.ts';
+import { bytesOf, type DType, isFloat, isUnsigned } from '../../ir/dtype.ts';
+import type { Expr } from '../../ir/expr.ts';
+import { dimension } from '../../ir/shape.ts';
+import { computeStage } from '../../te/compute.ts';
+import { commReducer, highest, lowest, max, reduceAxis } from '../../te/reduce.ts';
+import { scanStage } from '../../te/scan.ts';
+import type { Tensor } from '../../te/tensor.ts';
 import { widen } from './stage.ts';
 
 // Finds the k best elements of each row in O(n log k), with nothing but reductions and scans.

@@ -1,18 +1,19 @@
-import { broadcastIndices } from '../ir/broadcast.ts';
-import { allOf, int, select, toExpr } from '../ir/construct.ts';
-import { isFloat, isHalf } from '../ir/dtype.ts';
-import { TopiError } from '../ir/errors.ts';
-import type { Expr } from '../ir/expr.ts';
-import { requirement } from '../ir/requirement.ts';
-import type { DimLike, Shape } from '../ir/shape.ts';
-import { proves } from '../ir/simplify.ts';
-import { scalar, sqrt, tanh } from '../te/functions.ts';
-import { reduceAxis, sum } from '../te/reduce.ts';
-import type { Tensor } from '../te/tensor.ts';
-import { add } from './broadcast.ts';
-import { softmax } from './normalization.ts';
-import { max } from './reduction.ts';
-import { broadcastsTo, checkRank, equalExtents, mapElements, stage, widen } from './stage.ts';
+import { broadcastIndices } from '../../ir/broadcast.ts';
+import { allOf, int, select, toExpr } from '../../ir/construct.ts';
+import { isFloat, isHalf } from '../../ir/dtype.ts';
+import { TopiError } from '../../ir/errors.ts';
+import type { Expr } from '../../ir/expr.ts';
+import { requirement } from '../../ir/requirement.ts';
+import type { DimLike, Shape } from '../../ir/shape.ts';
+import { proves } from '../../ir/simplify.ts';
+import { scalar, sqrt, tanh } from '../../te/functions.ts';
+import { reduceAxis, sum } from '../../te/reduce.ts';
+import type { Tensor } from '../../te/tensor.ts';
+import { add } from '../arithmetic.ts';
+import { softmax } from '../normalization.ts';
+import { max } from '../reduction.ts';
+import { broadcastsTo, checkRank, equalExtents } from './checks.ts';
+import { mapElements, stage, widen } from './stage.ts';
 
 export interface AttentionOperands {
   readonly q: Tensor;

@@ -1,7 +1,7 @@
-import { constantOf } from '../ir/construct.ts';
-import type { Expr } from '../ir/expr.ts';
-import type { DimLike } from '../ir/shape.ts';
-import type { Tensor } from '../te/tensor.ts';
+import { constantOf } from '../../ir/construct.ts';
+import type { Expr } from '../../ir/expr.ts';
+import type { DimLike } from '../../ir/shape.ts';
+import type { Tensor } from '../../te/tensor.ts';
 import { stage, widen } from './stage.ts';
 
 /** The `count` values `start, start + step, …`, in the type of `start`. */

@@ -1,9 +1,6 @@
-import { select } from '../ir/construct.ts';
 import { isFloat } from '../ir/dtype.ts';
 import { pow } from '../te/functions.ts';
-import { operator } from './operator.ts';
-import { binaryOperator } from './pointwise.ts';
-import { mapElements } from './stage.ts';
+import { binaryOperator } from './parts/pointwise.ts';
 
 /** `a + b`. */
 export const add = binaryOperator('add', (a, b) => a.add(b));
@@ -25,16 +22,3 @@ export const power = binaryOperator('power', pow);
 export const maximum = binaryOperator('maximum', (a, b) => a.max(b));
 /** The lesser of `a` and `b`; NaN if either is. */
 export const minimum = binaryOperator('minimum', (a, b) => a.min(b));
-/** Whether `a` equals `b`. */
-export const equal = binaryOperator('equal', (a, b) => a.eq(b));
-/** Whether `a > b`. */
-export const greater = binaryOperator('greater', (a, b) => a.gt(b));
-/** Whether `a < b`. */
-export const less = binaryOperator('less', (a, b) => a.lt(b));
-
-/** `a` where `condition` is true or not zero, else `b`. */
-export const where = operator(
-  'where',
-  { operands: ['condition', 'a', 'b'], ownTypes: { condition: 'bool' } },
-  (condition, a, b) => mapElements([condition, a, b], (test, x, y) => select(test.cast('bool'), x, y)),
-);

@@ -1,10 +1,11 @@
-import { constantOf, int, select, toExpr } from '../ir/construct.ts';
-import type { Expr } from '../ir/expr.ts';
-import { dimension, sameDim } from '../ir/shape.ts';
-import { simplify } from '../ir/simplify.ts';
-import { abs, ceil, floor } from '../te/functions.ts';
+import { constantOf, int, select, toExpr } from '../../ir/construct.ts';
+import type { Expr } from '../../ir/expr.ts';
+import { dimension, sameDim } from '../../ir/shape.ts';
+import { simplify } from '../../ir/simplify.ts';
+import { ceil, floor } from '../../te/functions.ts';
+import { clampedTo } from './extent.ts';
 
-// Where the elements of a resized axis lie in the original one, and what weight the elements around them get.
+// Where the elements of a resized axis lie in the original one.
 // Coordinates are float64 with one division, so that a coordinate which is exactly whole or half comes out so.
 
 export const COORDINATES = [
@@ -90,8 +91,6 @@ export function coordinateOf(index: Expr, stretch: Stretch): Expr {
   }
 }
 
-export const clampedTo = (position: Expr, extent: Expr): Expr => position.max(0).min(extent.sub(1));
-
 /** The element of the original axis that is nearest to a coordinate. */
 export function nearestTo(coordinate: Expr, { from, rounding }: Stretch): Expr {
   const whole = {
@@ -112,30 +111,6 @@ export function nearestByIndex(index: Expr, stretch: Stretch): Expr | undefined 
   const rounds = rounding.startsWith('round') && /^(pytorch_)?half_pixel/.test(coordinates);
   if (Number.isInteger(scale) && scale > 0 && (floors || rounds)) return index.floorDiv(int(scale));
   return coordinates === 'asymmetric' && Number.isInteger(1 / scale) ? index.mul(1 / scale) : undefined;
-}
-
-/** An interpolation filter: the weight of an element at a distance from the coordinate, which is 0 from `support` on. */
-export interface Filter {
-  readonly support: number;
-  readonly weight: (distance: Expr) => Expr;
-}
-
-export const LINEAR: Filter = { support: 1, weight: (distance) => abs(distance).neg().add(1).max(0) };
-
-/** Keys' cubic convolution, whose slope at a distance of 1 is `a`. */
-export function cubic(a: number): Filter {
-  const weight = (distance: Expr): Expr => {
-    const d = abs(distance);
-    const near = d
-      .mul(a + 2)
-      .sub(a + 3)
-      .mul(d)
-      .mul(d)
-      .add(1);
-    const far = d.sub(5).mul(d).add(8).mul(d).sub(4).mul(a);
-    return select(d.le(1), near, select(d.lt(2), far, 0));
-  };
-  return { support: 2, weight };
 }
 
 /** By how much an antialiasing filter widens: the inverse of a scale below 1. */

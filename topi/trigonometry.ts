@@ -1,16 +1,6 @@
-import { toExpr } from '../ir/construct.ts';
-import { isFloat } from '../ir/dtype.ts';
 import * as math from '../te/functions.ts';
-import { binaryOperator, unaryOperator } from './pointwise.ts';
+import { binaryOperator, unaryOperator } from './parts/pointwise.ts';
 
-/** `1 / x`. */
-export const reciprocal = unaryOperator('reciprocal', (x) => toExpr(1, x.dtype).div(x));
-/** Rounds toward zero. */
-export const trunc = unaryOperator('trunc', (x) => (isFloat(x.dtype) ? math.trunc(x) : x));
-/** `exp(x) - 1`, accurate near zero. */
-export const expm1 = unaryOperator('expm1', math.expm1);
-/** `log(1 + x)`, accurate near zero. */
-export const log1p = unaryOperator('log1p', math.log1p);
 /** The sine. */
 export const sin = unaryOperator('sin', math.sin);
 /** The cosine. */

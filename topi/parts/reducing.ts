@@ -1,10 +1,10 @@
-import { isFloat, isUnsigned } from '../ir/dtype.ts';
-import type { Axis, Expr } from '../ir/expr.ts';
-import { mapReduce } from '../te/map.ts';
-import { type Reduce, sum } from '../te/reduce.ts';
-import type { Tensor } from '../te/tensor.ts';
-import * as attr from './attributes.ts';
-import { type OperatorFunction, operator } from './operator.ts';
+import { isFloat, isUnsigned } from '../../ir/dtype.ts';
+import type { Axis, Expr } from '../../ir/expr.ts';
+import { mapReduce } from '../../te/map.ts';
+import { type Reduce, sum } from '../../te/reduce.ts';
+import type { Tensor } from '../../te/tensor.ts';
+import * as attr from '../attributes.ts';
+import { type OperatorFunction, operator } from '../operator.ts';
 import { widen } from './stage.ts';
 
 export interface ReductionAttrs {
@@ -20,8 +20,7 @@ type Reduction = (element: Expr, axes: readonly Axis[]) => Expr;
 
 /** One stage that reduces `x` over some of its axes. */
 export function reduceOver(x: Tensor, { axis, keepdims }: ReductionAttrs, reduction: Reduction): Tensor {
-  const reducer = (element: Expr, axes: readonly Axis[]): Expr => reduction(element, axes);
-  return mapReduce([x], (element) => element, reducer as unknown as Reduce, { axis, keepdims });
+  return mapReduce([x], (element) => element, reduction as Reduce, { axis, keepdims });
 }
 
 /** Defines an operator that has the attributes `axis` and `keepdims`. */

@@ -1,7 +1,7 @@
-import { isFloat } from '../ir/dtype.ts';
-import type { Axis, Expr } from '../ir/expr.ts';
-import { abs, pow, sqrt } from '../te/functions.ts';
-import { sum } from '../te/reduce.ts';
+import { isFloat } from '../../ir/dtype.ts';
+import type { Axis, Expr } from '../../ir/expr.ts';
+import { abs, pow, sqrt } from '../../te/functions.ts';
+import { sum } from '../../te/reduce.ts';
 import { widen } from './stage.ts';
 
 /** The p-norm of `x` over `axes`. That of integers truncates. */

@@ -1,6 +1,6 @@
-import type { Expr } from '../ir/expr.ts';
-import type { Tensor } from '../te/tensor.ts';
-import { type Operand, operator } from './operator.ts';
+import type { Expr } from '../../ir/expr.ts';
+import type { Tensor } from '../../te/tensor.ts';
+import { type Operand, operator } from '../operator.ts';
 import { mapElements } from './stage.ts';
 
 /** Defines an operator that is one operation on each element. */

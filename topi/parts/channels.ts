@@ -1,6 +1,7 @@
-import type { Expr } from '../ir/expr.ts';
-import type { Tensor } from '../te/tensor.ts';
-import { checkRank, equalExtents, stage } from './stage.ts';
+import type { Expr } from '../../ir/expr.ts';
+import type { Tensor } from '../../te/tensor.ts';
+import { checkRank, equalExtents } from './checks.ts';
+import { stage } from './stage.ts';
 
 /** Combines each element of `x` with the element of the vector `perChannel` at its position along `axis`. */
 function mapChannels(x: Tensor, perChannel: Tensor, axis: number, formula: (x: Expr, c: Expr) => Expr): Tensor {

@@ -1,15 +1,15 @@
-import { int, toExpr } from '../ir/construct.ts';
-import { TopiError } from '../ir/errors.ts';
-import type { Axis, Expr } from '../ir/expr.ts';
-import { type Requirement, requirement } from '../ir/requirement.ts';
-import { type DimLike, dimension, type Shape } from '../ir/shape.ts';
-import { simplify } from '../ir/simplify.ts';
-import { reduceAxis } from '../te/reduce.ts';
-import type { Tensor } from '../te/tensor.ts';
-import * as attr from './attributes.ts';
+import { int, toExpr } from '../../ir/construct.ts';
+import { TopiError } from '../../ir/errors.ts';
+import type { Axis, Expr } from '../../ir/expr.ts';
+import { type Requirement, requirement } from '../../ir/requirement.ts';
+import { type DimLike, dimension, type Shape } from '../../ir/shape.ts';
+import { simplify } from '../../ir/simplify.ts';
+import { reduceAxis } from '../../te/reduce.ts';
+import type { Tensor } from '../../te/tensor.ts';
+import * as attr from '../attributes.ts';
+import { padded } from '../padding.ts';
+import { perAxis } from './checks.ts';
 import { scaledExtent, summedExtent } from './extent.ts';
-import { padded } from './padding.ts';
-import { perAxis } from './stage.ts';
 
 // The geometry that convolution and pooling share, for any number of spatial axes after the batch and the channels.
 

@@ -1,13 +1,14 @@
-import { ifThenElse, select, toExpr } from '../ir/construct.ts';
-import type { Axis, Expr } from '../ir/expr.ts';
-import type { Requirement } from '../ir/requirement.ts';
-import { reduceAxis, sum } from '../te/reduce.ts';
-import { scanStage } from '../te/scan.ts';
-import type { Tensor } from '../te/tensor.ts';
-import { add } from './broadcast.ts';
+import { ifThenElse, select, toExpr } from '../../ir/construct.ts';
+import type { Axis, Expr } from '../../ir/expr.ts';
+import type { Requirement } from '../../ir/requirement.ts';
+import { reduceAxis, sum } from '../../te/reduce.ts';
+import { scanStage } from '../../te/scan.ts';
+import type { Tensor } from '../../te/tensor.ts';
+import { add } from '../arithmetic.ts';
+import { dense } from '../product.ts';
+import { checkRank, hasShape } from './checks.ts';
 import { scaledExtent } from './extent.ts';
-import { dense } from './product.ts';
-import { checkRank, hasShape, inFloat32, stage } from './stage.ts';
+import { inFloat32, stage } from './stage.ts';
 
 // One direction of a recurrent layer, as one scan over (steps, batch, units). Step 0 holds the initial state. The input's
 // product with its weights does not depend on the state, so it is one large product before the scan.

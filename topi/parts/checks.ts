@@ -1,0 +1,48 @@
+// What operators ask of their operands and attributes.
+
+import { TopiError } from '../../ir/errors.ts';
+import type { Expr } from '../../ir/expr.ts';
+import { type Requirement, requirement, shapeInMessage } from '../../ir/requirement.ts';
+import { printShape, type Shape, sameDim } from '../../ir/shape.ts';
+import type { Tensor } from '../../te/tensor.ts';
+
+/** Requires two extents to be equal. The message is `what`, followed by both. */
+export function equalExtents(a: Expr, b: Expr, ...what: Requirement['message']): Requirement[] {
+  return sameDim(a, b) ? [] : requirement(a.eq(b), [...what, ': ', a, ' is not ', b]);
+}
+
+/** Requires the shape `from` to broadcast to `to`, which stays as it is. */
+export function broadcastsTo(from: Shape, to: Shape): Requirement[] {
+  const message = ['cannot broadcast ', ...shapeInMessage(from), ' to ', ...shapeInMessage(to)];
+  if (from.length > to.length) throw new TopiError('shape', `${message.map(String).join('')}: it has more axes`);
+  return from.flatMap((dim, i) => {
+    const axis = i - from.length;
+    const target = to[to.length + axis];
+    return requirement(dim.eq(target).or(dim.eq(1)), [...message, `: axis ${axis} has `, dim, ' and ', target]);
+  });
+}
+
+/** Requires an operand to have exactly `shape`. */
+export function hasShape(role: string, tensor: Tensor | undefined, shape: Shape): Requirement[] {
+  if (!tensor) return [];
+  checkRank(role, tensor, shape.length);
+  const message = [`needs ${role} to have the shape `, ...shapeInMessage(shape)];
+  return shape.flatMap((dim, i) => equalExtents(tensor.shape[i], dim, ...message));
+}
+
+/** Of two extents that are required to be equal, the one that says more. */
+export const betterKnown = (a: Expr, b: Expr): Expr => (b.kind === 'const' ? b : a);
+
+/** Refuses an operand whose rank is outside `least` to `most`. */
+export function checkRank(role: string, { rank, shape }: Tensor, least: number, most: number = least): void {
+  if (rank >= least && rank <= most) return;
+  const wanted = least === most ? least : most === Infinity ? `${least} or more` : `${least} to ${most}`;
+  throw new TopiError('shape', `needs ${role} to have rank ${wanted}, not the shape ${printShape(shape)}`);
+}
+
+/** An attribute that has a value for each of `count` axes, or one value for all. */
+export function perAxis<T>(name: string, given: T | readonly T[], count: number): readonly T[] {
+  if (!Array.isArray(given)) return Array(count).fill(given);
+  if (given.length === count) return given;
+  throw new TopiError('shape', `needs ${count} values in "${name}", not ${given.length}`);
+}
