@@ -11,7 +11,7 @@ import { applyWinograd } from '../graph/winograd.ts';
 import type { Program } from '../ir/program.ts';
 import type { Schedule } from '../schedule/schedule.ts';
 import type { Rewrite, Target } from '../schedule/target.ts';
-import { cudaTarget, cudaTargetFor } from '../target/cuda/target.ts';
+import { cudaTarget } from '../target/cuda/target.ts';
 import { wasmTarget } from '../target/wasm/target.ts';
 import { evaluateConstants, packAhead } from './compiler/ahead.ts';
 import { automaticKernels, type KernelOptions, scheduledKernel, type Tunable } from './compiler/kernels.ts';
@@ -30,10 +30,6 @@ export interface Compiled {
   /** One for each of the program's kernels. */
   readonly groups: readonly FusionGroup[];
   readonly tunables: readonly Tunable[];
-}
-
-export function targetFor({ target, wide = false, arch }: Pick<CompileOptions, 'target' | 'wide' | 'arch'>): Target {
-  return target === 'wasm' ? wasmTarget(wide) : arch ? cudaTargetFor(arch) : cudaTarget;
 }
 
 const REWRITES: Record<Rewrite, (graph: Graph) => Graph> = {
@@ -56,7 +52,7 @@ export async function compile(
   given: GraphLike & { readonly schedule?: Schedule },
   options: CompileOptions,
 ): Promise<Compiled> {
-  const target = targetFor(options);
+  const target = options.target === 'wasm' ? wasmTarget(options.wide ?? false) : cudaTarget(options.arch);
   const written = toGraph(given);
   const ports = interfaceOf(written);
   const graph = given.schedule ? written : await optimise(written, target);

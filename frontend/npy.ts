@@ -2,6 +2,7 @@ import { ARRAYS, bytesIn, bytesOf, type DType, elementCount, type TensorValue } 
 import { inContext, quote, TopiError } from '../ir/errors.ts';
 import { scalarsOf, tensorOf } from '../ir/scalar.ts';
 import { toShape } from '../ir/shape.ts';
+import { isLfsPointer, LFS_ADVICE } from './source.ts';
 
 // NumPy's .npy format: a magic string, a version, the length of a header that is a Python dictionary, then the data.
 
@@ -27,15 +28,15 @@ const CODES: ReadonlyMap<string, DType> = new Map([
 const LOOKALIKES: readonly (readonly [start: string, what: string])[] = [
   ['PK', 'a zip archive, such as an .npz; save each array with numpy.save'],
   ['\x80', 'a pickle; save the array with numpy.save'],
-  ['version https://git-lfs', 'a Git LFS pointer; fetch the file with "git lfs pull"'],
 ];
 
 const refusal = (message: string): TopiError => new TopiError('file', message);
 
 function headerOf(bytes: Uint8Array): { header: string; start: number } {
-  const opening = String.fromCharCode(...bytes.subarray(0, 32));
-  if (!MAGIC.startsWith(opening.slice(0, MAGIC.length))) {
-    const what = LOOKALIKES.find(([start]) => opening.startsWith(start))?.[1];
+  const firstBytes = String.fromCharCode(...bytes.subarray(0, 32));
+  if (!MAGIC.startsWith(firstBytes.slice(0, MAGIC.length))) {
+    if (isLfsPointer(bytes)) throw refusal(LFS_ADVICE);
+    const what = LOOKALIKES.find(([start]) => firstBytes.startsWith(start))?.[1];
     throw refusal(what ? `is not an .npy file but ${what}` : 'is not an .npy file; save the array with numpy.save');
   }
   if (bytes.length < 12) throw refusal(bytes.length === 0 ? 'is empty' : 'is truncated: it ends inside its header');

@@ -7,11 +7,10 @@ import { Compute, computeOf, isMap, producersOf } from '../te/definition.ts';
 import type { KernelLimits } from '../te/kernel.ts';
 import type { Tensor } from '../te/tensor.ts';
 import { type Piece, piecesBehind } from './concatenation.ts';
-import { isView } from './facts.ts';
 import type { Group } from './group-graph.ts';
 import { type GroupPlan, planGroup } from './legality.ts';
 import type { Merger } from './merger.ts';
-import { throughViews } from './views.ts';
+import { isView, throughViews } from './views.ts';
 
 // Some groups would only copy: a concatenation or a reshape that no neighbour took in. Choosing where tensors are
 // stored removes them.

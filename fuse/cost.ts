@@ -4,8 +4,9 @@ import { sameShape } from '../ir/shape.ts';
 import { simplify } from '../ir/simplify.ts';
 import type { Compute } from '../te/definition.ts';
 import { readsOwnIndex } from '../te/infer-tag.ts';
-import { at, factsOf, isView, nameOf, type Read, reduces } from './facts.ts';
+import { atElement, factsOf, nameOf, type Read, reduces } from './facts.ts';
 import { type Frame, withinRows } from './frame.ts';
+import { isView } from './views.ts';
 
 // Inlining a producer repeats its arithmetic wherever it is read. This counts the repeats, keeps in a row's buffer
 // the maps that a row would otherwise repeat, and says no when what is left costs more than the traffic saved.
@@ -130,7 +131,7 @@ export function weigh(group: Candidate): Set<Compute> | string {
     if (operandCost > OPERAND_COST)
       return `${nameOf(stage)} is too costly to redo for each block of a product or convolution`;
     copies += uses.length;
-    if (copies > MAX_COPIES) return `${nameOf(stage)} would be written out at too many different indices`;
+    if (copies > MAX_COPIES) return `${nameOf(stage)} would be written out atElement too many different indices`;
     const evaluations = isOperand ? volume : uses.reduce((total, use) => total + use.evaluations, 0);
     const waste = cost * Math.max(0, evaluations - points);
     if (waste > 0) largest = Math.max(largest, volume);
@@ -141,7 +142,7 @@ export function weigh(group: Candidate): Set<Compute> | string {
     for (const { producer, indices, isElemwise, isGuarded } of reads.filter((read) => inside.has(read.producer))) {
       const share = isGuarded && !reduces(stage) ? Math.min(1, factsOf(producer).volume / volume) : 1;
       for (const use of uses) {
-        const where = isElemwise ? use.indices : at(stage, indices, use.indices);
+        const where = isElemwise ? use.indices : atElement(stage, indices, use.indices);
         const inherited = {
           indices: where,
           evaluations: use.evaluations * share,

@@ -5,7 +5,7 @@ import { estimateVolume, pointsIn } from '../ir/shape.ts';
 import { simplify } from '../ir/simplify.ts';
 import { bind, certainOperands, nodesOf, postOrder, substitution } from '../ir/traverse.ts';
 import { isReduction } from '../tags/index.ts';
-import { type Compute, exprsIn, isMap, loopsOf } from '../te/definition.ts';
+import { type Compute, exprsIn, loopsOf } from '../te/definition.ts';
 import { readsOwnIndex } from '../te/infer-tag.ts';
 import { caseAxes, type Pattern, patternOf } from '../te/patterns.ts';
 import type { Tensor } from '../te/tensor.ts';
@@ -97,11 +97,6 @@ export const reduces = (stage: Compute): boolean => isReduction(stage.structure)
 /** Contractions and stencils get loops of their own, which the rest of their kernel must fit into. */
 export const isAnchor = (stage: Compute): boolean => ['contraction', 'stencil'].includes(factsOf(stage).pattern);
 
-/** A stage that only moves elements: a reshape, a transpose, a slice. */
-export const isView = ({ definition }: Compute): boolean =>
-  isMap(definition) &&
-  definition.values.every((value) => value.kind === 'load' && value.indices.every((index) => !index.touchesMemory));
-
 /** What `stages` read that they do not compute. */
 export function outsideInputs(stages: readonly Compute[]): Tensor[] {
   const inside = new Set<Tensor['op']>(stages);
@@ -109,7 +104,7 @@ export function outsideInputs(stages: readonly Compute[]): Tensor[] {
 }
 
 /** `exprs`, which are in terms of the axes of `stage`, at the element `indices`. */
-export function at(stage: Compute, exprs: readonly Expr[], indices: readonly Expr[]): Expr[] {
+export function atElement(stage: Compute, exprs: readonly Expr[], indices: readonly Expr[]): Expr[] {
   const replace = substitution(bind(stage.definition.axes, indices));
   return exprs.map((expr) => simplify(replace(expr)));
 }

@@ -4,7 +4,7 @@ import type { Axis, Expr } from '../ir/expr.ts';
 import { extentsOf, type Shape, sameDim, sameShape } from '../ir/shape.ts';
 import { simplify } from '../ir/simplify.ts';
 import type { Compute } from '../te/definition.ts';
-import { at, factsOf, nameOf, reduces } from './facts.ts';
+import { atElement, factsOf, nameOf, reduces } from './facts.ts';
 
 /**
  * The outer axes that the stages of a group share. One point of them is a row. Every element of every reduction and of
@@ -30,7 +30,7 @@ function followPivot(members: readonly Compute[], pivot: Compute): Frame | strin
     for (const { producer, indices } of factsOf(stage).reads) {
       const theirs = rowOf.get(producer);
       if (!theirs) continue;
-      const row = at(producer, theirs, indices);
+      const row = atElement(producer, theirs, indices);
       const agreed = rowOf.get(stage) ?? row;
       for (const [axis, index] of row.entries()) if (index !== agreed[axis] || !isOwn(index)) crossed.add(axis);
       rowOf.set(stage, agreed);
@@ -75,7 +75,7 @@ export function frameOf(members: readonly Compute[], roots: readonly Compute[]):
     // Such a result reads no reduction, so any division of it into rows is right.
     const twin = [...roots, pivot].find((other) => rowOf.has(other) && sameShape(other.shape, root.shape));
     if (!twin) return `${nameOf(root)} must be stored too, and does not have the rows of ${nameOf(pivot)}`;
-    rowOf.set(root, at(twin, rowOf.get(twin) as Expr[], root.definition.axes));
+    rowOf.set(root, atElement(twin, rowOf.get(twin) as Expr[], root.definition.axes));
   }
   return { shape: found.shape, rowOf };
 }

@@ -6,9 +6,10 @@ import { loadsOf } from '../ir/traverse.ts';
 import { type Compute, exprsIn, producersOf } from '../te/definition.ts';
 import type { KernelLimits } from '../te/kernel.ts';
 import type { Tensor } from '../te/tensor.ts';
-import { factsOf, isAnchor, isView, outsideInputs, reduces } from './facts.ts';
+import { factsOf, isAnchor, outsideInputs, reduces } from './facts.ts';
 import type { Group } from './group-graph.ts';
 import { Merger } from './merger.ts';
+import { isView } from './views.ts';
 
 // Greedy merging. Each phase offers one kind of merge, and an earlier phase has the first claim on a stage.
 

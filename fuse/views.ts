@@ -1,7 +1,13 @@
 import type { Expr } from '../ir/expr.ts';
 import type { Compute } from '../te/definition.ts';
+import { isMap } from '../te/definition.ts';
 import type { Tensor } from '../te/tensor.ts';
-import { at, isView } from './facts.ts';
+import { atElement } from './facts.ts';
+
+/** A stage that only moves elements: a reshape, a transpose, a slice. */
+export const isView = ({ definition }: Compute): boolean =>
+  isMap(definition) &&
+  definition.values.every((value) => value.kind === 'load' && value.indices.every((index) => !index.touchesMemory));
 
 /** What `result` reads through those of `members` that are views, and where, in terms of its own axes. */
 export function throughViews(
@@ -13,7 +19,7 @@ export function throughViews(
   for (let stage = result.op as Compute; members.includes(stage) && isView(stage); stage = tensor.op as Compute) {
     const read = stage.definition.values[stage.outputs.indexOf(tensor)];
     if (read.kind !== 'load') break;
-    indices = at(stage, read.indices, indices);
+    indices = atElement(stage, read.indices, indices);
     tensor = read.source as Tensor;
   }
   return { tensor, indices };

@@ -4,7 +4,7 @@ import { type Compute, sizesOf, stagesOf } from '../te/definition.ts';
 import { constant } from '../te/sources.ts';
 import type { Tensor } from '../te/tensor.ts';
 import type { Graph } from './graph.ts';
-import { readersIn, rewriteStages } from './rewrite.ts';
+import { readersByTensor, rewriteStages } from './rewrite.ts';
 
 /** Computes tensors that depend on constants alone. */
 export type ConstantEvaluator = (tensors: readonly Tensor[]) => Promise<readonly TensorValue[]>;
@@ -42,7 +42,7 @@ export async function foldConstants(graph: Graph, evaluate: ConstantEvaluator): 
   }
 
   // Fold the last stages that are small enough. Those after them run with the model.
-  const readers = readersIn(graph);
+  const readers = readersByTensor(graph);
   const [folded, running] = [new Set<Compute>(), new Set<Compute | undefined>([undefined])];
   for (const stage of stages.toReversed()) {
     if (!stage.outputs.some((output) => readers.get(output)?.some((reader) => running.has(reader)))) continue;

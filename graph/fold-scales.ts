@@ -11,7 +11,7 @@ import { factorsOf } from '../te/patterns.ts';
 import type { Tensor } from '../te/tensor.ts';
 import { isKnownAhead } from './fold-constants.ts';
 import type { Graph } from './graph.ts';
-import { readersIn, rewriteStages } from './rewrite.ts';
+import { readersByTensor, rewriteStages } from './rewrite.ts';
 
 /** A tensor that is `product * scale + shift`, for a sum of products with constant weights. Both are in its axes. */
 interface Affine {
@@ -78,7 +78,7 @@ function materialise({ product, data, weights, scale, shift }: Affine, last: Com
 
 /** Moves constant scales that follow a product or a convolution into its weights, and makes all the shifts one. */
 export function foldScales(graph: Graph): Graph {
-  const readers = readersIn(graph);
+  const readers = readersByTensor(graph);
   const pinned = new Set(graph.together?.flat());
   const forms = new Map<Tensor, Affine>();
   const follow = (stage: Compute): Affine | undefined => {

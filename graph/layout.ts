@@ -9,7 +9,7 @@ import { factorsOf, isWindowed, patternOf, slidingAxes } from '../te/patterns.ts
 import type { Tensor } from '../te/tensor.ts';
 import { isKnownAhead } from './fold-constants.ts';
 import type { Graph } from './graph.ts';
-import { readersIn, rewriteStages } from './rewrite.ts';
+import { readersByTensor, rewriteStages } from './rewrite.ts';
 
 // A convolution vectorizes best over its output channels: that needs no gathering, whatever the stride and the image's
 // size. So its result is stored with the channels innermost, and so is whatever follows from it element by element.
@@ -37,7 +37,7 @@ function convolutionParts(stage: Compute): { channel: number; images: Expr[] } |
 /** For each stage that is to change, the axis that moves to the end. */
 function chooseChannels(graph: Graph): Map<Tensor['op'], number> {
   const channels = new Map<Tensor['op'], number>();
-  const readers = readersIn(graph);
+  const readers = readersByTensor(graph);
   for (const stage of stagesOf([...graph.outputs.values()])) {
     const { axes, reduction } = stage.definition;
     const convolution = convolutionParts(stage);

@@ -22,7 +22,7 @@ export function rewriteStages(
 }
 
 /** The stages that read each tensor. An output of the graph has one more reader: `undefined`. */
-export function readersIn(graph: Graph): Map<Tensor, (Compute | undefined)[]> {
+export function readersByTensor(graph: Graph): Map<Tensor, (Compute | undefined)[]> {
   const readers = new Map<Tensor, (Compute | undefined)[]>();
   const add = (tensor: Tensor, reader?: Compute): void =>
     void (readers.get(tensor)?.push(reader) ?? readers.set(tensor, [reader]));

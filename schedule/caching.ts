@@ -21,11 +21,11 @@ import {
   describeStage,
   listAxes,
   makeRecord,
-  readsOf,
   redefine,
   refuse,
   type StageRecord,
   siteOf,
+  tensorsRead,
 } from './record.ts';
 import { recoverIndices } from './relations.ts';
 
@@ -52,7 +52,7 @@ export function cacheRead(
   checkScope(scope, action);
   if (tensor.op.kind === 'previous')
     refuse(action, 'it is the scan itself, which is still being computed', 'Cache the inputs of the scan instead');
-  const possible = all.filter((record) => readsOf(record).includes(tensor));
+  const possible = all.filter((record) => tensorsRead(record).includes(tensor));
   const stranger = readers.find((reader) => !possible.includes(reader));
   if (stranger || readers.length === 0) {
     const names = possible.map(({ op }) => quote(op.name)).join(', ') || '(none)';

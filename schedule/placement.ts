@@ -1,21 +1,29 @@
-import { isOneToOne } from '../ir/digits.ts';
 import { quote } from '../ir/errors.ts';
-import type { Axis, Expr } from '../ir/expr.ts';
+import type { Axis } from '../ir/expr.ts';
 import { sameDim } from '../ir/shape.ts';
 import { postOrder } from '../ir/traverse.ts';
 import { isMap } from '../te/definition.ts';
 import { leafPosition, sharedDepth } from './loop-primitives.ts';
-import { describeAxis, describeStage, listAxes, modeOf, readsOf, refuse, type StageRecord, siteOf } from './record.ts';
+import {
+  describeAxis,
+  describeStage,
+  listAxes,
+  modeOf,
+  refuse,
+  type StageRecord,
+  siteOf,
+  tensorsRead,
+} from './record.ts';
 
-// The primitives that say where a stage is computed and how it is stored.
+// The primitives that say where a stage is computed.
 
 export function producersIn(all: readonly StageRecord[], record: StageRecord): StageRecord[] {
-  const ops = new Set(readsOf(record).map(({ op }) => op));
+  const ops = new Set(tensorsRead(record).map(({ op }) => op));
   return all.filter(({ op }) => ops.has(op));
 }
 
 export const readersIn = (all: readonly StageRecord[], record: StageRecord): StageRecord[] =>
-  all.filter((other) => readsOf(other).some(({ op }) => op === record.op));
+  all.filter((other) => tensorsRead(other).some(({ op }) => op === record.op));
 
 const upstreamOf = (all: readonly StageRecord[], records: readonly StageRecord[]): StageRecord[] =>
   postOrder(records, (record) => producersIn(all, record));
@@ -123,47 +131,4 @@ export function computeWith(all: readonly StageRecord[], record: StageRecord, st
       if (siteOf(other)?.stage === record && siteOf(other)?.axis === mine) other.placement = { stage, axis: theirs };
   }
   record.leader = { stage, axis };
-}
-
-/** An output's layout is the caller's, so only inner results may be stored another way. */
-export function checkOwnStorage(record: StageRecord, action: string): void {
-  if (record.isOutput)
-    refuse(action, 'it is an output, which the caller gets in row-major order', 'Use cacheWrite, and change the cache');
-}
-
-export function transformLayout(record: StageRecord, axes: readonly Axis[], indices: readonly Expr[]): void {
-  const action = `transform the layout of ${describeStage(record)}`;
-  checkOwnStorage(record, action);
-  if (record.layout || record.alignments.size > 0)
-    refuse(action, 'it already has a layout', 'Say all of it in one index map');
-  const isIndex = (index: Expr): boolean =>
-    index.dtype === 'int32' &&
-    !index.touchesMemory &&
-    index.vars.every((variable) => variable.kind === 'size' || axes.includes(variable as Axis));
-  if (!indices.every(isIndex) || !isOneToOne(axes, indices)) {
-    const cause = `(${listAxes(axes)}) -> (${indices.map(String).join(', ')}) may put two elements in one place`;
-    refuse(
-      action,
-      cause,
-      'Use each axis once, whole or cut with floorDiv and floorMod, as in [j.floorDiv(8), i, j.floorMod(8)]',
-    );
-  }
-  record.layout = { axes, indices };
-}
-
-export function storageAlign(record: StageRecord, axis: Axis, factor: number, offset: number): void {
-  const action = `align ${describeAxis(record, axis)}`;
-  checkOwnStorage(record, action);
-  const outer = record.definition.axes.slice(0, -1);
-  if (!outer.includes(axis))
-    refuse(
-      action,
-      'only an unsplit data axis other than the last has a stride to pad',
-      `Align one of: ${listAxes(outer)}`,
-    );
-  if (![factor, offset].every(Number.isInteger) || offset < 0 || offset >= factor) {
-    refuse(action, `no stride is ${offset} modulo ${factor}`, 'Give whole numbers with 0 <= offset < factor');
-  }
-  if (record.layout) refuse(action, 'transformLayout has replaced its axes', 'Put the padding in the index map');
-  record.alignments.set(outer.indexOf(axis), { factor, offset });
 }

@@ -92,7 +92,7 @@ export const siteOf = ({ placement }: StageRecord): Site | undefined =>
 export const modeOf = (record: StageRecord, axis: Axis): LoopMode => record.modes.get(axis) ?? 'serial';
 
 /** The tensors that the stage reads, as it is now defined. */
-export function readsOf({ definition }: StageRecord): Tensor[] {
+export function tensorsRead({ definition }: StageRecord): Tensor[] {
   const loaded = loadsOf(exprsIn(definition)).map(({ source }) => source as Tensor);
   return [...new Set(definition.scatter ? [definition.scatter.base, ...loaded] : loaded)];
 }

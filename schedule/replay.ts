@@ -4,7 +4,7 @@ import type { Intrinsic } from '../ir/intrinsic.ts';
 import type { Tensor } from '../te/tensor.ts';
 import { unconditionalParts } from './caching.ts';
 import { tensorCores } from './intrinsics.ts';
-import { readsOf } from './record.ts';
+import { tensorsRead } from './record.ts';
 import { createSchedule, type Schedule } from './schedule.ts';
 import { decodeIndex, entry, type Step, type Trace, traceSchema } from './trace.ts';
 
@@ -45,7 +45,7 @@ function apply(schedule: Schedule, step: Step, intrinsics: readonly Intrinsic[])
     }
     case 'cacheRead':
       return schedule.cacheRead(
-        entry(readsOf(stage.record), step.input, 'input'),
+        entry(tensorsRead(stage.record), step.input, 'input'),
         step.scope,
         step.readers.map(stageAt),
       );

@@ -5,21 +5,22 @@ import type { Scope } from '../ir/stmt.ts';
 import { producersOf, stagesOf } from '../te/definition.ts';
 import { Tensor } from '../te/tensor.ts';
 import * as caching from './caching.ts';
-import { makeRecord, readsOf, type StageRecord } from './record.ts';
+import { Journal } from './journal.ts';
+import { makeRecord, type StageRecord, tensorsRead } from './record.ts';
 import { Stage } from './stage.ts';
-import { type Action, Journal, type Trace } from './trace.ts';
+import type { Action, Trace } from './trace.ts';
 
 /** How a set of computes is turned into loops. It starts as one plain loop nest for each, and never changes them. */
 export class Schedule {
   readonly outputs: readonly Tensor[];
-  readonly #journal: Journal;
+  readonly #journal = new Journal();
   readonly #stages = new Map<Tensor['op'], Stage>();
   readonly #firstNames: readonly string[];
 
   constructor(outputs: readonly Tensor[]) {
     const roots = new Set(producersOf(outputs));
     this.outputs = outputs;
-    this.#journal = new Journal([]);
+
     for (const op of stagesOf(outputs)) this.#add(makeRecord(op, roots.has(op)));
     this.#firstNames = this.stages.map(({ name }) => name);
   }
@@ -47,7 +48,7 @@ export class Schedule {
   cacheRead<S extends Shape>(tensor: Tensor<S>, scope: Scope, readers: readonly (Tensor | Stage)[]): Tensor<S> {
     const { records } = this.#journal;
     const chosen = [readers].flat().map((reader) => (reader instanceof Stage ? reader : this.stage(reader)).record);
-    const input = chosen.length > 0 ? readsOf(chosen[0]).indexOf(tensor) : -1;
+    const input = chosen.length > 0 ? tensorsRead(chosen[0]).indexOf(tensor) : -1;
     const cache = caching.cacheRead(tensor, scope, chosen, records);
     return this.#added(cache, chosen[0], {
       op: 'cacheRead',

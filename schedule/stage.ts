@@ -8,11 +8,14 @@ import type { Indices } from '../te/compute.ts';
 import { axesFor } from '../te/compute.ts';
 import type { OfRank } from '../te/tensor.ts';
 import { checkScope } from './caching.ts';
+import type { Journal } from './journal.ts';
+import { checkOwnStorage, storageAlign, transformLayout } from './layout.ts';
 import * as loops from './loop-primitives.ts';
 import * as placement from './placement.ts';
 import { describeStage, type SplitBy, type StageRecord } from './record.ts';
 import { tensorize } from './tensorize.ts';
-import type { Journal } from './trace.ts';
+import type { Action } from './trace.ts';
+import { encodeIndex } from './trace.ts';
 
 /** How one compute is turned into loops. A primitive either keeps its result the same, or throws and changes nothing. */
 export class Stage<S extends Shape = Shape> {
@@ -129,7 +132,7 @@ export class Stage<S extends Shape = Shape> {
   setScope(scope: Scope): this {
     const action = `set the scope of ${describeStage(this.record)}`;
     checkScope(scope, action);
-    placement.checkOwnStorage(this.record, action);
+    checkOwnStorage(this.record, action);
     this.record.scope = scope;
     return this.#noted({ op: 'setScope', scope });
   }
@@ -140,19 +143,19 @@ export class Stage<S extends Shape = Shape> {
     const indices = (indexMap as (...axes: Axis[]) => readonly ExprLike[])(...axes).map((index) =>
       toExpr(index, 'int32'),
     );
-    placement.transformLayout(this.record, axes, indices);
-    return this.#noted({ op: 'transformLayout', indices: this.#journal.encode(indices, axes) });
+    transformLayout(this.record, axes, indices);
+    return this.#noted({ op: 'transformLayout', indices: indices.map((index) => encodeIndex(index, axes)) });
   }
 
   /** Pads the buffer so that the stride of `axis` is `offset` modulo `factor`, which avoids bank conflicts. */
   storageAlign(axis: Axis, factor: number, offset: number): this {
-    placement.storageAlign(this.record, axis, factor, offset);
+    storageAlign(this.record, axis, factor, offset);
     return this.#noted({ op: 'storageAlign', factor, offset }, [axis]);
   }
 
   /** On a GPU, fetches the stage's next tile into a second copy while the current one is used. */
   doubleBuffer(): this {
-    placement.checkOwnStorage(this.record, `double-buffer ${describeStage(this.record)}`);
+    checkOwnStorage(this.record, `double-buffer ${describeStage(this.record)}`);
     this.record.doubled = true;
     return this.#noted({ op: 'doubleBuffer' });
   }
@@ -163,7 +166,7 @@ export class Stage<S extends Shape = Shape> {
     return this.#noted({ op: 'tensorize', intrinsic: intrinsic.name }, [axis]);
   }
 
-  #noted(step: Parameters<Journal['note']>[1], axes: readonly Axis[] = []): this {
+  #noted(step: Action, axes: readonly Axis[] = []): this {
     this.#journal.note(this.record, step, axes);
     return this;
   }

@@ -4,7 +4,6 @@ import { TopiError } from '../ir/errors.ts';
 import type { Axis, Expr } from '../ir/expr.ts';
 import { dimension } from '../ir/shape.ts';
 import { BLOCK_AXES, THREAD_AXES } from '../ir/stmt.ts';
-import type { StageRecord } from './record.ts';
 
 const INDEX_OPS = ['add', 'sub', 'mul', 'floorDiv', 'floorMod', 'truncDiv', 'truncMod', 'min', 'max'] as const;
 
@@ -62,7 +61,7 @@ export function decodeIndex(encoded: Index, axes: readonly Axis[]): Expr {
   return 'size' in encoded ? size(encoded.size) : dimension(decodeIndex(encoded.dimension, axes));
 }
 
-function encodeIndex(expr: Expr, axes: readonly Axis[]): Index {
+export function encodeIndex(expr: Expr, axes: readonly Axis[]): Index {
   if (expr.kind === 'const') return expr.value as number;
   if (expr.kind === 'axis') return { axis: axes.indexOf(expr) };
   if (expr.kind === 'size')
@@ -70,44 +69,4 @@ function encodeIndex(expr: Expr, axes: readonly Axis[]): Index {
   const op = expr.kind === 'binary' ? INDEX_OPS.find((known) => known === expr.op) : undefined;
   if (op) return [op, encodeIndex(expr.operands[0], axes), encodeIndex(expr.operands[1], axes)];
   throw new TopiError('schedule', `an index map may use only ${INDEX_OPS.join(', ')}, which ${expr} does not`);
-}
-
-/** The stages of a schedule in the order made, and what has been done to them. */
-export class Journal {
-  readonly records: StageRecord[];
-  readonly steps: Step[] = [];
-
-  constructor(records: StageRecord[]) {
-    this.records = records;
-  }
-
-  note(record: StageRecord, done: Action, axes: readonly Axis[] = [], host?: StageRecord): void {
-    const known = [...(host ?? record).roles.keys()];
-    const where = { stage: this.records.indexOf(record), ...(host && { host: this.records.indexOf(host) }) };
-    this.steps.push({ ...done, ...where, axes: axes.map((axis) => known.indexOf(axis)) });
-  }
-
-  encode(indices: readonly Expr[], axes: readonly Axis[]): Index[] {
-    return indices.map((expr) => encodeIndex(expr, axes));
-  }
-
-  /** Runs several loop primitives on one stage, and undoes them all if one is refused. */
-  atomically<T>(record: StageRecord, primitives: () => T): T {
-    const placements = this.records.map(({ placement }) => placement);
-    const [leaves, relations, axisCount, stepCount] = [
-      [...record.leaves],
-      [...record.relations],
-      record.roles.size,
-      this.steps.length,
-    ];
-    try {
-      return primitives();
-    } catch (error) {
-      Object.assign(record, { leaves, relations });
-      for (const axis of [...record.roles.keys()].slice(axisCount)) record.roles.delete(axis);
-      for (const [i, placement] of placements.entries()) this.records[i].placement = placement;
-      this.steps.length = stepCount;
-      throw error;
-    }
-  }
 }

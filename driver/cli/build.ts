@@ -1,7 +1,8 @@
 import type { Argv } from 'yargs';
 import { counted } from '../../ir/errors.ts';
-import { BUILD_FLAGS, buildAndReport, buildOptionsOf, one, readModel } from './building.ts';
+import { BUILD_FLAGS, buildAndReport, buildOptionsOf, readModel } from './building.ts';
 import { soleArgument } from './command.ts';
+import { one } from './flags.ts';
 import { print } from './terminal.ts';
 
 /** `topi-build`. */

@@ -13,31 +13,11 @@ import { readGraph } from '../read-graph.ts';
 import { replaceFiles } from '../replace-files.ts';
 import { DRAWING_FORMATS, type DrawingFormat } from '../report/draw.ts';
 import { badUsage } from './command.ts';
+import { many, one, toggle } from './flags.ts';
 import { note, print, terminalWidth, withProgress } from './terminal.ts';
 import { assignments, parseConstant, parseShape, parseSize } from './values.ts';
 
 // What the three commands share: from a model's file and some flags to an artifact.
-
-/** A flag with one value. Given twice, the last counts. */
-export const one = (group: string, describe: string): Options & { coerce: (value: string) => string } => ({
-  group,
-  describe,
-  type: 'string',
-  requiresArg: true,
-  coerce: (value: string | string[]) => [value].flat().at(-1) as string,
-});
-export const many = (group: string, describe: string): Options & { type: 'string'; array: true } => ({
-  group,
-  describe,
-  type: 'string',
-  array: true,
-  requiresArg: true,
-});
-export const toggle = (group: string, describe: string): Options & { type: 'boolean' } => ({
-  group,
-  describe,
-  type: 'boolean',
-});
 
 const [MODEL, BUILD, INSPECT] = ['The model:', 'The build:', 'Looking inside:'];
 

@@ -1,10 +1,7 @@
 import { existsSync, statSync } from 'node:fs';
 import type { Argv, InferredOptionTypes } from 'yargs';
-import { encodeNpy } from '../../frontend/npy.ts';
 import type { Graph } from '../../graph/graph.ts';
-import { isFloat, type TensorValue } from '../../ir/dtype.ts';
 import { quote, TopiError } from '../../ir/errors.ts';
-import { scalarsOf } from '../../ir/scalar.ts';
 import { suggestion } from '../../ir/spelling.ts';
 import type { Manifest } from '../../runtime/manifest.ts';
 import type { Model, Tensors } from '../../runtime/model.ts';
@@ -15,15 +12,15 @@ import { loadCudaFolder } from '../cuda/package.ts';
 import { evaluate } from '../evaluate.ts';
 import { replaceFiles } from '../replace-files.ts';
 import { profileTable } from '../report/profile.ts';
-import { printable } from '../report/table.ts';
 import { timeKernels } from '../timing.ts';
 import { loadWasmFolder } from '../wasm/package.ts';
-import { BUILD_FLAGS, buildAndReport, buildOptionsOf, dimsOf, one, readModel, shapesOf, toggle } from './building.ts';
+import { BUILD_FLAGS, buildAndReport, buildOptionsOf, dimsOf, readModel, shapesOf } from './building.ts';
 import { badUsage, soleArgument } from './command.ts';
+import { one, toggle } from './flags.ts';
+import { describeOutput, outputFiles } from './outputs.ts';
 import * as running from './running.ts';
 import { print, terminalWidth } from './terminal.ts';
 
-const SHOWN_VALUES = 8;
 const PROFILE_MS = 1500;
 
 const FLAGS = {
@@ -56,7 +53,7 @@ function fromFolder(folder: string, flags: Flags): Runnable {
     const port = running.portNamed(manifest, name);
     const fits =
       port.shape.length === shape.length && port.shape.every((dim, i) => typeof dim !== 'number' || dim === shape[i]);
-    if (fits) return running.sizesIn(port, shape);
+    if (fits) return running.symbolSizes(port, shape);
     throw new TopiError('shape', `input ${quote(name)} has the shape [${port.shape}], and cannot be given [${shape}]`);
   });
   const dims = new Map([...fromShapes, ...Object.entries(dimsOf(flags))]);
@@ -76,27 +73,6 @@ async function fromModel(path: string, flags: Flags): Promise<Runnable> {
   const graph = await readModel(path, flags);
   const { artifact } = await buildAndReport(graph, options, flags);
   return { manifest: artifact.manifest, load: (how) => artifact.load(how), graph };
-}
-
-function describe(name: string, { dtype, shape, data }: TensorValue): string {
-  const first = Array.from(scalarsOf({ dtype, shape, data: data.subarray(0, SHOWN_VALUES) } as TensorValue));
-  const values = first.map((value) =>
-    isFloat(dtype) ? Number(Number(value).toPrecision(6)) : dtype === 'bool' ? value === 1 : value,
-  );
-  return `${printable(name)}: ${dtype}[${shape}] = [${values.join(', ')}${data.length > SHOWN_VALUES ? ', ...' : ''}]`;
-}
-
-/** One file for each output. Names are made safe, and distinct even where letter case is ignored. */
-function outputFiles(outputs: Tensors): Map<string, Uint8Array[]> {
-  const taken = new Set<string>();
-  const entries = Object.entries(outputs).map(([name, value]) => {
-    const base = [...name.replace(/^\.|[^\p{L}\p{N}_.-]/gu, '_')].slice(-50).join('');
-    let file = `${base}.npy`;
-    for (let copy = 2; taken.has(file.toLowerCase()); copy++) file = `${base}_${copy}.npy`;
-    taken.add(file.toLowerCase());
-    return [file, [encodeNpy(value)]] as [string, Uint8Array[]];
-  });
-  return new Map(entries);
 }
 
 function check(graph: Graph, inputs: Tensors, outputs: Tensors): void {
@@ -135,7 +111,7 @@ export async function runModelCommand(parser: Argv): Promise<void> {
   try {
     running.noteFewerThreads(model);
     const outputs = await model.run(inputs);
-    for (const { name } of manifest.outputs) print(describe(name, outputs[name]));
+    for (const { name } of manifest.outputs) print(describeOutput(name, outputs[name]));
     if (flags.check && graph) check(graph, inputs, outputs);
     if (flags.profile)
       print(`\n${profileTable(manifest, (await timeKernels([model], inputs, PROFILE_MS))[0], terminalWidth())}`);

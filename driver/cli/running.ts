@@ -7,8 +7,8 @@ import type { Model, Tensors, WasmModel } from '../../runtime/model.ts';
 import type { Dims } from '../../runtime/sizes.ts';
 import { randomInputs } from '../random-inputs.ts';
 import { enableEngineFlags } from '../wasm/engine-flags.ts';
-import { many, one } from './building.ts';
 import { badUsage } from './command.ts';
+import { many, one } from './flags.ts';
 import { note } from './terminal.ts';
 import { assignments, parseSize, readNpy } from './values.ts';
 
@@ -58,7 +58,7 @@ export function convertInputs(signature: Signature, given: Tensors): Tensors {
 }
 
 /** The sizes that a shape for `port` gives to its symbols. */
-export const sizesIn = (port: PortInfo, shape: readonly (number | string)[]): [string, number][] =>
+export const symbolSizes = (port: PortInfo, shape: readonly (number | string)[]): [string, number][] =>
   port.shape.flatMap((dim, axis) =>
     typeof dim === 'string' && typeof shape[axis] === 'number' ? [[dim, shape[axis]]] : [],
   );
@@ -68,7 +68,7 @@ export function withRandomInputs(signature: Signature, given: Tensors, chosen: D
   const dims = new Map(chosen);
   for (const [name, { shape, data }] of Object.entries(given)) {
     const port = portNamed(signature, name);
-    for (const [symbol, size] of sizesIn(port, shape)) dims.set(symbol, size);
+    for (const [symbol, size] of symbolSizes(port, shape)) dims.set(symbol, size);
     if (port.binds !== undefined) dims.set(port.binds, Number(data[0]));
   }
   for (const symbol of signature.symbols.filter((name) => !dims.has(name))) {

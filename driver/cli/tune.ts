@@ -3,8 +3,9 @@ import { counted, quote } from '../../ir/errors.ts';
 import type { Artifact } from '../build.ts';
 import { type Column, table } from '../report/table.ts';
 import { type TuneSummary, tune } from '../tune/tune.ts';
-import { BUILD_FLAGS, buildAndReport, buildOptionsOf, one, readModel } from './building.ts';
+import { BUILD_FLAGS, buildAndReport, buildOptionsOf, readModel } from './building.ts';
 import { badUsage, soleArgument } from './command.ts';
+import { one } from './flags.ts';
 import * as running from './running.ts';
 import { print, terminalWidth, withProgress } from './terminal.ts';
 

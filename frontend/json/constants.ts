@@ -8,7 +8,7 @@ import { warn } from '../../ir/warnings.ts';
 import { quotingAdvice, SPECIAL_NUMBERS, show } from '../../topi/attributes.ts';
 import { convertValue, fittingTensor } from '../convert.ts';
 import { decodeNpy } from '../npy.ts';
-import type { ModelSource } from '../options.ts';
+import type { ModelSource } from '../source.ts';
 import type { ConstantEntry } from './format.ts';
 
 function elementOf(item: unknown): Scalar {

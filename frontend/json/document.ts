@@ -1,6 +1,6 @@
 import jsonc, { type Node, type ParseError } from 'jsonc-parser';
 import { quote, TopiError } from '../../ir/errors.ts';
-import { type ModelSource, textOf } from '../options.ts';
+import { type ModelSource, textOf } from '../source.ts';
 
 export type Path = readonly (string | number)[];
 

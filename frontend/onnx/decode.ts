@@ -1,13 +1,7 @@
 import { fromBinary } from '@bufbuild/protobuf';
 import { type GraphProto, type ModelProto, ModelProtoSchema } from 'onnx-buf';
 import { TopiError } from '../../ir/errors.ts';
-
-const opening = (bytes: Uint8Array): string => new TextDecoder().decode(bytes.subarray(0, 64));
-
-/** Whether `bytes` are the short text that Git LFS leaves in place of a file that it has not fetched. */
-export const isLfsPointer = (bytes: Uint8Array): boolean => opening(bytes).startsWith('version https://git-lfs');
-
-export const LFS_ADVICE = 'is a Git LFS pointer, not the file that it stands for; fetch that with "git lfs pull"';
+import { isLfsPointer, LFS_ADVICE, opening } from '../source.ts';
 
 /** What is commonly saved under a model's name by mistake, by how it begins. */
 const LOOKALIKES: readonly (readonly [RegExp, string])[] = [

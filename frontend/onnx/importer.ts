@@ -6,13 +6,14 @@ import { warn } from '../../ir/warnings.ts';
 import { originScope } from '../../te/scope.ts';
 import type { Tensor } from '../../te/tensor.ts';
 import { stage } from '../../topi/parts/stage.ts';
+import type { ReadBeside } from '../source.ts';
 import { findConverter } from './converters/index.ts';
 import type { Model } from './decode.ts';
+import { namesOf, namesRead, nodesFor, subgraphsOf } from './dependencies.ts';
 import { settled } from './fold.ts';
 import { bodyFor, domainOf, functionFinder } from './functions.ts';
 import { type Converter, OnnxNode } from './node.ts';
-import { FAILED, namesOf, namesRead, nodesFor, Scope, subgraphsOf, type Value } from './scope.ts';
-import type { ReadBeside } from './tensors.ts';
+import { FAILED, Scope, type Value } from './scope.ts';
 
 /** The newest opset that the converters were checked against. */
 const NEWEST_OPSET = 28;
@@ -45,31 +46,31 @@ function requiring(x: Tensor, requirements: readonly Requirement[]): Tensor {
 
 /** Walks a model's nodes, into functions and branches, and turns them into tensors. */
 export class Importer {
-  private readonly model: Model;
-  private readonly readBeside: ReadBeside;
-  private readonly findFunction: (node: NodeProto) => FunctionProto | undefined;
-  private readonly unsupported = new Map<string, number>();
-  private firstError: TopiError | undefined;
-  private visited = 0;
+  readonly #model: Model;
+  readonly #readBeside: ReadBeside;
+  readonly #findFunction: (node: NodeProto) => FunctionProto | undefined;
+  readonly #unsupported = new Map<string, number>();
+  #firstError: TopiError | undefined;
+  #visited = 0;
 
   constructor(model: Model, readBeside: ReadBeside) {
-    this.model = model;
-    this.readBeside = readBeside;
-    this.findFunction = functionFinder(model.functions);
+    this.#model = model;
+    this.#readBeside = readBeside;
+    this.#findFunction = functionFinder(model.functions);
   }
 
   /** The values `wanted` of the main graph, whose inputs and initialisers `scope` has. */
   import(scope: Scope, wanted: readonly string[]): Tensor[] {
-    const opset = opsetIn(this.model.opsetImport, 1);
+    const opset = opsetIn(this.#model.opsetImport, 1);
     if (opset > NEWEST_OPSET) warn(`the model has opset ${opset}; its operators are taken as in opset ${NEWEST_OPSET}`);
     const frame = { scope, opset, prefix: '', depth: 0 };
-    this.walk(this.model.graph.node, wanted, frame);
-    if (this.unsupported.size > 0) {
-      const counts = [...this.unsupported].map(([name, count]) => `${name} (${counted(count, 'node')})`);
+    this.#walk(this.#model.graph.node, wanted, frame);
+    if (this.#unsupported.size > 0) {
+      const counts = [...this.#unsupported].map(([name, count]) => `${name} (${counted(count, 'node')})`);
       const advice = 'define them in a module given to --ops, or build only what comes before them with --output';
       throw new TopiError('unsupported', `the model has unsupported operators: ${counts.sort().join(', ')}; ${advice}`);
     }
-    if (this.firstError) throw this.firstError;
+    if (this.#firstError) throw this.#firstError;
     return wanted.map((name) => {
       const value = inContext('an output', () => scope.get(name));
       if (value && value !== FAILED) return value;
@@ -77,18 +78,18 @@ export class Importer {
     });
   }
 
-  private walk(nodes: readonly NodeProto[], wanted: readonly string[], frame: Frame): void {
+  #walk(nodes: readonly NodeProto[], wanted: readonly string[], frame: Frame): void {
     const needed = nodesFor(nodes, wanted);
     const used = new Set([...wanted, ...needed.flatMap(namesRead)]);
-    this.visited += needed.length;
-    if (this.visited > MAX_NODES)
+    this.#visited += needed.length;
+    if (this.#visited > MAX_NODES)
       throw new TopiError('limit', `the model is past the limit of ${MAX_NODES.toLocaleString('en')} nodes`);
     if (frame.depth > MAX_NESTING)
       throw new TopiError('limit', `functions and branches nest past the limit of ${MAX_NESTING}`);
     for (const node of needed) {
-      const results = this.attempt(node, frame, () => {
-        const inputs = node.input.map((name) => this.attempt(node, frame, () => frame.scope.get(name)));
-        const given = this.visit(node, inputs, frame);
+      const results = this.#attempt(node, frame, () => {
+        const inputs = node.input.map((name) => this.#attempt(node, frame, () => frame.scope.get(name)));
+        const given = this.#visit(node, inputs, frame);
         const absent = node.output.findIndex(
           (name, i) => name !== '' && used.has(name) && given !== FAILED && !given[i],
         );
@@ -100,31 +101,31 @@ export class Importer {
   }
 
   /** Keeps a user's error for later, since a list of unsupported operators says more. Only a limit ends the walk. */
-  private attempt<T>(node: NodeProto, frame: Frame, action: () => T): T | typeof FAILED {
+  #attempt<T>(node: NodeProto, frame: Frame, action: () => T): T | typeof FAILED {
     try {
       return action();
     } catch (error) {
-      if (!(error instanceof TopiError) || (error.code === 'limit' && frame.depth > 0) || this.visited > MAX_NODES)
+      if (!(error instanceof TopiError) || (error.code === 'limit' && frame.depth > 0) || this.#visited > MAX_NODES)
         throw error;
       const owner = `node ${quote(nameOf(node, frame))} (${node.opType})`;
-      this.firstError ??= new TopiError(error.code, `${owner} ${error.message}`, { cause: error });
+      this.#firstError ??= new TopiError(error.code, `${owner} ${error.message}`, { cause: error });
       return FAILED;
     }
   }
 
-  private visit(node: NodeProto, inputs: readonly Value[], frame: Frame): readonly Value[] | typeof FAILED {
+  #visit(node: NodeProto, inputs: readonly Value[], frame: Frame): readonly Value[] | typeof FAILED {
     const converter = findConverter(domainOf(node), node.opType);
-    const callee = converter ? undefined : this.findFunction(node);
-    if (callee) return this.call(node, callee, inputs, frame);
-    if (isBranch(node)) return this.branch(node, inputs, frame);
-    if (converter) return areImported(inputs) ? this.convert(node, inputs, converter, frame) : FAILED;
+    const callee = converter ? undefined : this.#findFunction(node);
+    if (callee) return this.#call(node, callee, inputs, frame);
+    if (isBranch(node)) return this.#branch(node, inputs, frame);
+    if (converter) return areImported(inputs) ? this.#convert(node, inputs, converter, frame) : FAILED;
     const name = [domainOf(node), node.opType].filter(Boolean).join('.');
-    this.unsupported.set(name, (this.unsupported.get(name) ?? 0) + 1);
+    this.#unsupported.set(name, (this.#unsupported.get(name) ?? 0) + 1);
     return FAILED;
   }
 
-  private convert(node: NodeProto, inputs: Operands, converter: Converter, frame: Frame): Value[] {
-    const view = new OnnxNode(node, inputs, frame.opset, this.readBeside);
+  #convert(node: NodeProto, inputs: Operands, converter: Converter, frame: Frame): Value[] {
+    const view = new OnnxNode(node, inputs, frame.opset, this.#readBeside);
     if (frame.opset < 6) view.ignore('consumed_inputs'); // a hint about reusing memory
     return originScope({ node: nameOf(node, frame), operator: node.opType }, () => {
       const results = [converter(view)].flat();
@@ -133,24 +134,24 @@ export class Importer {
     });
   }
 
-  private branch(node: NodeProto, inputs: readonly Value[], frame: Frame): Value[] | typeof FAILED {
+  #branch(node: NodeProto, inputs: readonly Value[], frame: Frame): Value[] | typeof FAILED {
     const enter = (graph: GraphProto): Value[] => {
       const scope = new Scope(frame.scope);
-      scope.defineInitializers(graph, this.readBeside);
-      this.walk(graph.node, namesOf(graph.output), { ...frame, scope, depth: frame.depth + 1 });
+      scope.defineInitializers(graph, this.#readBeside);
+      this.#walk(graph.node, namesOf(graph.output), { ...frame, scope, depth: frame.depth + 1 });
       return namesOf(graph.output).map((name) => scope.get(name));
     };
     if (!areImported(inputs)) {
       subgraphsOf(node).forEach(enter); // either may be the one that is taken
       return FAILED;
     }
-    const view = new OnnxNode(node, inputs, frame.opset, this.readBeside);
+    const view = new OnnxNode(node, inputs, frame.opset, this.#readBeside);
     const [condition, whenTrue, whenFalse] = [view.number(0), view.graph('then_branch'), view.graph('else_branch')];
     view.checkAllRead();
     return enter(condition ? whenTrue : whenFalse);
   }
 
-  private call(node: NodeProto, callee: FunctionProto, inputs: readonly Value[], frame: Frame): Value[] {
+  #call(node: NodeProto, callee: FunctionProto, inputs: readonly Value[], frame: Frame): Value[] {
     const declared = [...callee.attribute, ...namesOf(callee.attributeProto)];
     const unknown = namesOf(node.attribute).find((name) => !declared.includes(name));
     if (unknown !== undefined)
@@ -162,7 +163,7 @@ export class Importer {
     for (const [i, name] of callee.input.entries()) scope.define(name, inputs[i]);
     const wanted = callee.output.map((name, i) => (node.output[i] ? name : ''));
     const opset = opsetIn(callee.opsetImport, frame.opset);
-    this.walk(bodyFor(node, callee), wanted, {
+    this.#walk(bodyFor(node, callee), wanted, {
       scope,
       opset,
       prefix: `${nameOf(node, frame)}/`,

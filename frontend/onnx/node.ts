@@ -6,9 +6,10 @@ import type { Expr } from '../../ir/expr.ts';
 import { type Requirement, requirement } from '../../ir/requirement.ts';
 import { simplify } from '../../ir/simplify.ts';
 import type { Tensor } from '../../te/tensor.ts';
+import type { ReadBeside } from '../source.ts';
 import { folded, numbersIn } from './fold.ts';
 import { asIndex } from './size-arithmetic.ts';
-import { decodeSparseTensor, decodeTensor, dtypeOf, type ReadBeside } from './tensors.ts';
+import { decodeSparseTensor, decodeTensor, dtypeOf } from './tensors.ts';
 
 /** Gives a node's outputs in order. It may stop before optional ones, or leave a gap. */
 export type Converter = (node: OnnxNode) => Tensor | readonly (Tensor | undefined)[];
@@ -36,38 +37,38 @@ export class OnnxNode {
   readonly opset: number;
   /** What the sizes must satisfy for the inputs that were read at build time to have those values. */
   readonly requirements: Requirement[] = [];
-  private readonly proto: NodeProto;
-  private readonly operands: readonly (Tensor | undefined)[];
-  private readonly readBeside: ReadBeside;
-  private readonly asked = new Set<string | number>();
+  readonly #proto: NodeProto;
+  readonly #operands: readonly (Tensor | undefined)[];
+  readonly #readBeside: ReadBeside;
+  readonly #asked = new Set<string | number>();
 
   constructor(proto: NodeProto, operands: readonly (Tensor | undefined)[], opset: number, readBeside: ReadBeside) {
-    this.proto = proto;
-    this.operands = operands;
+    this.#proto = proto;
+    this.#operands = operands;
     this.opset = opset;
-    this.readBeside = readBeside;
+    this.#readBeside = readBeside;
   }
 
   get outputCount(): number {
-    return this.proto.output.length;
+    return this.#proto.output.length;
   }
 
   get outputName(): string {
-    return this.proto.output[0];
+    return this.#proto.output[0];
   }
 
   /** Whether the model names the output at `position`. */
   hasOutput(position: number): boolean {
-    return Boolean(this.proto.output[position]);
+    return Boolean(this.#proto.output[position]);
   }
 
   hasInput(position: number): boolean {
-    return this.operands[position] !== undefined;
+    return this.#operands[position] !== undefined;
   }
 
   optionalInput(position: number): Tensor | undefined {
-    this.asked.add(position);
-    return this.operands[position];
+    this.#asked.add(position);
+    return this.#operands[position];
   }
 
   input(position: number): Tensor {
@@ -76,16 +77,16 @@ export class OnnxNode {
 
   /** All the inputs of an operator that takes one or more. */
   inputs(): Tensor[] {
-    return Array.from({ length: Math.max(1, this.operands.length) }, (_, position) => this.input(position));
+    return Array.from({ length: Math.max(1, this.#operands.length) }, (_, position) => this.input(position));
   }
 
   /** All the inputs, with gaps where the model leaves one out. */
   optionalInputs(): (Tensor | undefined)[] {
-    return this.operands.map((_, position) => this.optionalInput(position));
+    return this.#operands.map((_, position) => this.optionalInput(position));
   }
 
-  private known<T>(position: number, read: (elements: Expr[]) => T): T {
-    const [tensor, name] = [this.input(position), quote(this.proto.input[position])];
+  #known<T>(position: number, read: (elements: Expr[]) => T): T {
+    const [tensor, name] = [this.input(position), quote(this.#proto.input[position])];
     return inContext(`has the operand ${name}, which`, () => {
       const { elements, conditions } = folded(tensor);
       this.requirements.push(
@@ -97,22 +98,22 @@ export class OnnxNode {
 
   /** The elements of an input that must be known at build time, such as a list of axes. */
   numbers(position: number): number[] {
-    return this.known(position, numbersIn);
+    return this.#known(position, numbersIn);
   }
 
   /** The one element of an input that must be known at build time. */
   number(position: number): number {
-    return this.sole(position, this.numbers(position));
+    return this.#sole(position, this.numbers(position));
   }
 
   /** The elements of an input that may depend on sizes, but not on a run's values, in the input's own type. */
   elements(position: number): Expr[] {
-    return this.known(position, (elements) => elements);
+    return this.#known(position, (elements) => elements);
   }
 
   /** The one element of an input that `elements` could read. */
   element(position: number): Expr {
-    return this.sole(position, this.elements(position));
+    return this.#sole(position, this.elements(position));
   }
 
   /** Like `elements` for extents or positions, as indices. Numbers stop at ±(2^31 - 1), which no position reaches. */
@@ -124,10 +125,10 @@ export class OnnxNode {
 
   /** The one element of an input that `dims` could read. */
   dim(position: number): Expr {
-    return this.sole(position, this.dims(position));
+    return this.#sole(position, this.dims(position));
   }
 
-  private sole<T>(position: number, list: readonly T[]): T {
+  #sole<T>(position: number, list: readonly T[]): T {
     if (list.length === 1) return list[0];
     throw new TopiError('shape', `needs one element as its input ${position + 1}, not ${list.length}`);
   }
@@ -139,17 +140,17 @@ export class OnnxNode {
   }
 
   has(name: string): boolean {
-    return this.proto.attribute.some((attribute) => attribute.name === name);
+    return this.#proto.attribute.some((attribute) => attribute.name === name);
   }
 
   /** Accepts attributes that cannot change the result. */
   ignore(...names: readonly string[]): void {
-    for (const name of names) this.asked.add(name);
+    for (const name of names) this.#asked.add(name);
   }
 
-  private attribute<T>(name: string, kind: Kind, read: (attribute: AttributeProto) => T | undefined, fallback?: T): T {
-    this.asked.add(name);
-    const attribute = this.proto.attribute.find((each) => each.name === name);
+  #attribute<T>(name: string, kind: Kind, read: (attribute: AttributeProto) => T | undefined, fallback?: T): T {
+    this.#asked.add(name);
+    const attribute = this.#proto.attribute.find((each) => each.name === name);
     if (attribute && attribute.type !== kind && attribute.type !== Kind.UNDEFINED) {
       throw new TopiError('model', `has the attribute ${quote(name)} as ${Kind[attribute.type]}, not as ${Kind[kind]}`);
     }
@@ -157,7 +158,7 @@ export class OnnxNode {
   }
 
   int(name: string, fallback?: number): number {
-    return this.attribute(name, Kind.INT, ({ i }) => Number(i), fallback);
+    return this.#attribute(name, Kind.INT, ({ i }) => Number(i), fallback);
   }
 
   /** An integer attribute that means yes or no. */
@@ -166,11 +167,11 @@ export class OnnxNode {
   }
 
   float(name: string, fallback?: number): number {
-    return this.attribute(name, Kind.FLOAT, ({ f }) => f, fallback);
+    return this.#attribute(name, Kind.FLOAT, ({ f }) => f, fallback);
   }
 
   string(name: string, fallback?: string): string {
-    return this.attribute(name, Kind.STRING, ({ s }) => text(s), fallback);
+    return this.#attribute(name, Kind.STRING, ({ s }) => text(s), fallback);
   }
 
   /** A string attribute that is one of `choices`; the first of them if it is absent. */
@@ -181,29 +182,29 @@ export class OnnxNode {
   }
 
   ints(name: string, fallback?: readonly number[]): number[] {
-    return [...this.attribute(name, Kind.INTS, ({ ints }) => ints.map(Number), fallback)];
+    return [...this.#attribute(name, Kind.INTS, ({ ints }) => ints.map(Number), fallback)];
   }
 
   floats(name: string, fallback?: readonly number[]): number[] {
-    return [...this.attribute(name, Kind.FLOATS, ({ floats }) => floats, fallback)];
+    return [...this.#attribute(name, Kind.FLOATS, ({ floats }) => floats, fallback)];
   }
 
   strings(name: string, fallback?: readonly string[]): string[] {
-    return [...this.attribute(name, Kind.STRINGS, ({ strings }) => strings.map(text), fallback)];
+    return [...this.#attribute(name, Kind.STRINGS, ({ strings }) => strings.map(text), fallback)];
   }
 
   /** An integer attribute that names an element type. */
   dtype(name: string, fallback?: DType): DType {
     const read = ({ i }: AttributeProto): DType =>
       inContext(`has the attribute ${quote(name)}, and`, () => dtypeOf(Number(i)));
-    return this.attribute(name, Kind.INT, read, fallback);
+    return this.#attribute(name, Kind.INT, read, fallback);
   }
 
   /** An attribute as a tensor: one that is a tensor, dense or sparse, or a number or a list of numbers. */
   tensor(name: string, fallback?: TensorValue): TensorValue {
     const decode = ({ t, sparseTensor, type, i, ints, f, floats }: AttributeProto): TensorValue | undefined => {
-      if (t) return decodeTensor(t, this.readBeside);
-      if (sparseTensor) return decodeSparseTensor(sparseTensor, this.readBeside);
+      if (t) return decodeTensor(t, this.#readBeside);
+      if (sparseTensor) return decodeSparseTensor(sparseTensor, this.#readBeside);
       if (type === Kind.INT) return { dtype: 'int64', shape: [], data: BigInt64Array.of(i) };
       if (type === Kind.INTS) return { dtype: 'int64', shape: [ints.length], data: BigInt64Array.from(ints) };
       if (type === Kind.FLOAT) return { dtype: 'float32', shape: [], data: Float32Array.of(f) };
@@ -212,15 +213,15 @@ export class OnnxNode {
     };
     const read = (attribute: AttributeProto): TensorValue | undefined =>
       inContext(`cannot use the attribute ${quote(name)}:`, () => decode(attribute));
-    return this.attribute(name, this.kindOf(name), read, fallback);
+    return this.#attribute(name, this.#kindOf(name), read, fallback);
   }
 
   graph(name: string): GraphProto {
-    return this.attribute(name, Kind.GRAPH, ({ g }) => g);
+    return this.#attribute(name, Kind.GRAPH, ({ g }) => g);
   }
 
-  private kindOf(name: string): Kind {
-    return this.proto.attribute.find((attribute) => attribute.name === name)?.type ?? Kind.UNDEFINED;
+  #kindOf(name: string): Kind {
+    return this.#proto.attribute.find((attribute) => attribute.name === name)?.type ?? Kind.UNDEFINED;
   }
 
   /** Every attribute as a plain value, for an operator whose attributes only its own schema knows. */
@@ -234,14 +235,14 @@ export class OnnxNode {
       [Kind.STRINGS]: this.strings,
     };
     return Object.fromEntries(
-      this.proto.attribute.map(({ name, type }) => [name, (readers[type] ?? this.tensor).call(this, name)]),
+      this.#proto.attribute.map(({ name, type }) => [name, (readers[type] ?? this.tensor).call(this, name)]),
     );
   }
 
   /** Throws if the node has an attribute or an input that its converter did not ask for. */
   checkAllRead(): void {
-    const attribute = this.proto.attribute.find(({ name }) => !this.asked.has(name));
-    const input = this.operands.findIndex((operand, position) => operand && !this.asked.has(position));
+    const attribute = this.#proto.attribute.find(({ name }) => !this.#asked.has(name));
+    const input = this.#operands.findIndex((operand, position) => operand && !this.#asked.has(position));
     const extra = attribute ? `the attribute ${quote(attribute.name)}` : input >= 0 && `an input ${input + 1}`;
     if (extra) throw new TopiError('unsupported', `has ${extra}, which is not supported for it in opset ${this.opset}`);
   }

@@ -1,18 +1,13 @@
 import type { GraphProto, ValueInfoProto } from 'onnx-buf';
 import type { Graph } from '../../graph/graph.ts';
 import { inContext, quote, TopiError } from '../../ir/errors.ts';
-import {
-  type BoundInputs,
-  bindInputs,
-  type DeclaredInput,
-  type Extent,
-  type ModelSource,
-  outputNames,
-  type ReadOptions,
-} from '../options.ts';
+import { type BoundInputs, bindInputs, type DeclaredInput } from '../inputs.ts';
+import { type Extent, outputNames, type ReadOptions } from '../options.ts';
+import type { ModelSource } from '../source.ts';
 import { decodeModel } from './decode.ts';
+import { initializerNames, namesOf, namesRead, nodesFor } from './dependencies.ts';
 import { Importer } from './importer.ts';
-import { initializerNames, namesOf, namesRead, nodesFor, Scope } from './scope.ts';
+import { Scope } from './scope.ts';
 import { dtypeOf } from './tensors.ts';
 
 /** What exporters write as a dimension's name when they have none for it. Two of these are not one symbol. */
@@ -35,7 +30,7 @@ function declaredInput(input: ValueInfoProto): DeclaredInput {
 }
 
 /** Applies the options to the inputs. One that has an initialiser is a constant, unless the options give another. */
-function inputsOf(graph: GraphProto, wanted: readonly string[], options: ReadOptions): BoundInputs {
+function boundInputs(graph: GraphProto, wanted: readonly string[], options: ReadOptions): BoundInputs {
   const initialised = new Set(initializerNames(graph));
   // When outputs are chosen, the inputs that they do not need are left out.
   const needed = options.outputs?.length && new Set([...wanted, ...nodesFor(graph.node, wanted).flatMap(namesRead)]);
@@ -60,7 +55,7 @@ export function readOnnx(source: ModelSource, options: ReadOptions): Graph {
     const values = [...namesOf(graph.input), ...initializerNames(graph), ...graph.node.flatMap(({ output }) => output)];
     const wanted = outputNames(namesOf(graph.output), values.filter(Boolean), options);
     if (wanted.length === 0) throw new TopiError('model', 'the model has no outputs');
-    const { tensors, inputs } = inputsOf(graph, wanted, options);
+    const { tensors, inputs } = boundInputs(graph, wanted, options);
 
     const { readBeside } = source;
     const scope = new Scope();

@@ -11,10 +11,8 @@ import {
 } from '../../ir/dtype.ts';
 import { inContext, quote, TopiError } from '../../ir/errors.ts';
 import { toShape } from '../../ir/shape.ts';
-import { isLfsPointer, LFS_ADVICE } from './decode.ts';
-
-/** Gives the bytes of a file, by its path relative to the model. */
-export type ReadBeside = (path: string) => Uint8Array;
+import type { ReadBeside } from '../source.ts';
+import { isLfsPointer, LFS_ADVICE } from '../source.ts';
 
 const DTYPES: Partial<Record<TensorProto_DataType, DType>> = {
   [TensorProto_DataType.BOOL]: 'bool',

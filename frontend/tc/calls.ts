@@ -1,7 +1,16 @@
 import { postOrder } from '../../ir/traverse.ts';
 import { FUNCTIONS } from './functions.ts';
 import type { Statement } from './syntax.ts';
-import { bareName, type Definition, type Expression, isTyped, type Program, partsOf } from './syntax.ts';
+import {
+  bareName,
+  type Definition,
+  type Expression,
+  isTyped,
+  letsOf,
+  type Program,
+  partsOf,
+  partsThrough,
+} from './syntax.ts';
 
 /** For each statement of `caller` that is a call, such as `A, B = f(X)`, the function that it calls. */
 export function callsIn({ definitions }: Program, caller: Definition): Map<Statement, Definition> {
@@ -21,8 +30,8 @@ export function callsIn({ definitions }: Program, caller: Definition): Map<State
 
 /** The bare names in `expressions`, seen through the statement's `name = value` clauses. */
 function namesIn(expressions: readonly Expression[], statement?: Statement): string[] {
-  const lets = new Map(statement?.clauses.flatMap(({ kind, name, args }) => (kind === 'let' ? [[name, args]] : [])));
-  const parts = postOrder(expressions, (part) => lets.get(bareName(part) ?? '') ?? partsOf(part));
+  const lets = letsOf(statement?.clauses);
+  const parts = postOrder(expressions, (part) => partsThrough(lets, part));
   return parts.flatMap((part) => bareName(part) ?? []);
 }
 

@@ -29,33 +29,33 @@ export interface Surroundings {
 /** Translates the expressions of one statement. */
 export class Translator {
   /** The `where` names that have been met, outside and under arms of `?:`. */
-  private readonly values = { plain: new Map<string, Term>(), guarded: new Map<string, Term>() };
-  private readonly scope: Scope;
-  private readonly surroundings: Surroundings;
+  readonly #values = { plain: new Map<string, Term>(), guarded: new Map<string, Term>() };
+  readonly #scope: Scope;
+  readonly #surroundings: Surroundings;
 
   constructor(scope: Scope, surroundings: Surroundings) {
-    this.scope = scope;
-    this.surroundings = surroundings;
+    this.#scope = scope;
+    this.#surroundings = surroundings;
   }
 
   term(expression: Expression, guarded = false): Term {
-    const term = this.scope.program.source.blame(expression.at, () => this.translate(expression, guarded));
-    return this.surroundings.widens && isExpr(term) && isHalf(term.dtype) ? term.cast('float32') : term;
+    const term = this.#scope.program.source.blame(expression.at, () => this.#translate(expression, guarded));
+    return this.#surroundings.widens && isExpr(term) && isHalf(term.dtype) ? term.cast('float32') : term;
   }
 
   /** Whether an expression has used the `where` name. */
   hasUsed(name: string): boolean {
-    return this.values.plain.has(name) || this.values.guarded.has(name);
+    return this.#values.plain.has(name) || this.#values.guarded.has(name);
   }
 
-  private translate(expression: Expression, guarded: boolean): Term {
+  #translate(expression: Expression, guarded: boolean): Term {
     switch (expression.kind) {
       case 'number':
         if (typeof expression.value === 'number' || expression.value < 2n ** 64n) return expression.value;
         throw new TopiError('type', 'this integer does not fit in 64 bits; write it as a float');
       case 'extent': {
         const { name, axis } = expression;
-        const { shape } = this.variable(name);
+        const { shape } = this.#variable(name);
         if (axis < shape.length) return shape[axis];
         throw new TopiError('shape', `${quote(name)} has ${counted(shape.length, 'dimension')}, counted from 0`);
       }
@@ -72,28 +72,28 @@ export class Translator {
         return applyConditional(this.term(test, guarded), this.term(a, true), this.term(b, true));
       }
       case 'reference':
-        return expression.args ? this.applied(expression, expression.args, guarded) : this.bare(expression, guarded);
+        return expression.args ? this.#applied(expression, expression.args, guarded) : this.#bare(expression, guarded);
     }
   }
 
-  private bare(reference: Reference, guarded: boolean): Term {
+  #bare(reference: Reference, guarded: boolean): Term {
     const { name } = reference;
-    const definition = this.surroundings.lets?.get(name);
+    const definition = this.#surroundings.lets?.get(name);
     if (definition) {
-      const values = this.values[guarded ? 'guarded' : 'plain'];
+      const values = this.#values[guarded ? 'guarded' : 'plain'];
       if (!values.has(name)) values.set(name, this.term(definition, guarded));
       return values.get(name) as Term;
     }
-    const scalar = this.scope.scalars.get(name);
+    const scalar = this.#scope.scalars.get(name);
     if (scalar) return scalar;
-    if (this.scope.tensors.get(name)?.shape.length === 0) return this.read(reference, [], guarded);
-    return CONSTANTS.get(name) ?? this.surroundings.index(reference);
+    if (this.#scope.tensors.get(name)?.shape.length === 0) return this.read(reference, [], guarded);
+    return CONSTANTS.get(name) ?? this.#surroundings.index(reference);
   }
 
-  private applied(reference: Reference, args: readonly Expression[], guarded: boolean): Term {
+  #applied(reference: Reference, args: readonly Expression[], guarded: boolean): Term {
     const { name } = reference;
-    const builtIn = this.scope.tensors.has(name) ? undefined : FUNCTIONS.get(name);
-    if (!builtIn) return (args.length === 0 && this.scope.scalars.get(name)) || this.read(reference, args, guarded);
+    const builtIn = this.#scope.tensors.has(name) ? undefined : FUNCTIONS.get(name);
+    if (!builtIn) return (args.length === 0 && this.#scope.scalars.get(name)) || this.read(reference, args, guarded);
     if (args.length !== builtIn.arity) {
       throw new TopiError('definition', `${name} takes ${counted(builtIn.arity, 'argument')}, not ${args.length}`);
     }
@@ -102,20 +102,20 @@ export class Translator {
 
   /** The element of a tensor. */
   read({ name, at }: Name, args: readonly Expression[], guarded: boolean): Expr {
-    const variable = this.variable(name);
+    const variable = this.#variable(name);
     if (args.length !== variable.shape.length) {
       const wanted = counted(variable.shape.length, 'subscript');
       throw new TopiError('shape', `${quote(name)} needs ${wanted}, one for each dimension, and has ${args.length}`);
     }
     const indices = args.map((arg) =>
-      this.scope.program.source.blame(arg.at, () => toSubscript(this.term(arg, guarded))),
+      this.#scope.program.source.blame(arg.at, () => toSubscript(this.term(arg, guarded))),
     );
-    this.surroundings.onRead?.({ name, at, variable, indices, guarded });
+    this.#surroundings.onRead?.({ name, at, variable, indices, guarded });
     return variable.tensor.at(...indices);
   }
 
-  private variable(name: string): Variable {
-    const { tensors, scalars, program, definition } = this.scope;
+  #variable(name: string): Variable {
+    const { tensors, scalars, program, definition } = this.#scope;
     const variable = tensors.get(name);
     if (variable) return variable;
     const refusal = (problem: string): TopiError => new TopiError('definition', `${quote(name)} ${problem}`);

@@ -1,7 +1,7 @@
 import { quote, type TopiError } from '../../ir/errors.ts';
 import { callsIn } from './calls.ts';
-import type { Source } from './source.ts';
-import { bareName, type Definition, type Expression, isTyped, type Program, partsOf } from './syntax.ts';
+import { type Definition, type Expression, isTyped, letsOf, type Program, partsThrough } from './syntax.ts';
+import type { ProgramText } from './text.ts';
 
 // Translation recurses and expands, so how far it would go is measured first, on the syntax.
 
@@ -46,14 +46,14 @@ function checkNesting<T>(roots: Iterable<T>, { children, ownSize, refuse }: Nest
 
 const SPLIT_IT = 'move a part of it into a temporary tensor';
 
-export function tooDeep(source: Source, at: number): TopiError {
+export function tooDeep(source: ProgramText, at: number): TopiError {
   return source.error('limit', at, `the expression nests past the limit of ${MAX_DEPTH} levels; ${SPLIT_IT}`);
 }
 
-export function checkExpressions(source: Source, { parameters, results, statements }: Definition): void {
-  const check = (roots: readonly Expression[], lets?: ReadonlyMap<string, readonly Expression[]>): void =>
+export function checkExpressions(source: ProgramText, { parameters, results, statements }: Definition): void {
+  const check = (roots: readonly Expression[], lets = letsOf()): void =>
     checkNesting(roots, {
-      children: (part) => lets?.get(bareName(part) ?? '') ?? partsOf(part),
+      children: (part) => partsThrough(lets, part),
       ownSize: () => 1,
       refuse: ({ at }, problem) => {
         if (problem === 'depth') return tooDeep(source, at);
@@ -64,8 +64,7 @@ export function checkExpressions(source: Source, { parameters, results, statemen
     });
   check([...parameters, ...results].filter(isTyped).flatMap(({ sizes }) => sizes));
   for (const { value, clauses } of statements) {
-    const lets = new Map(clauses.flatMap(({ kind, name, args }) => (kind === 'let' ? [[name, args]] : [])));
-    check([value, ...clauses.flatMap(({ args }) => args)], lets);
+    check([value, ...clauses.flatMap(({ args }) => args)], letsOf(clauses));
   }
 }
 

@@ -2,8 +2,8 @@ import peggy from 'peggy';
 import { quote, TopiError } from '../../ir/errors.ts';
 import { GRAMMAR } from './grammar.ts';
 import { checkCalls, checkExpressions, MAX_DEPTH, MAX_LENGTH, tooDeep } from './limits.ts';
-import { Source } from './source.ts';
 import { BUILDERS, type Definition, type Program } from './syntax.ts';
+import { ProgramText } from './text.ts';
 
 const RULE = /^(\w+)( +"[^"]*")? *= (.*(?:\n +.*)*)/gm;
 
@@ -42,7 +42,7 @@ function describeExpected(expected: readonly peggy.parser.Expectation[]): string
   return new Intl.ListFormat('en', { type: 'disjunction' }).format(distinct);
 }
 
-function syntaxError(source: Source, { location, expected }: peggy.parser.SyntaxError): TopiError {
+function syntaxError(source: ProgramText, { location, expected }: peggy.parser.SyntaxError): TopiError {
   const at = location.start.offset;
   const [before, rest] = [source.text.slice(at - 1, at), source.text.slice(at)];
   const [found] = /^(?:[\p{L}\d_]{1,30}|.)/su.exec(rest) ?? [];
@@ -51,7 +51,7 @@ function syntaxError(source: Source, { location, expected }: peggy.parser.Syntax
   return source.error('model', at, hint ? `${problem}; ${hint}` : problem);
 }
 
-function parseDefinitions(source: Source): Definition[] {
+function parseDefinitions(source: ProgramText): Definition[] {
   parser ??= peggy.generate(withActions(GRAMMAR));
   let depth = 0;
   const enter = (at: number): boolean => {
@@ -71,7 +71,7 @@ function parseDefinitions(source: Source): Definition[] {
 
 /** Parses the text of `file`, and checks what holds for any arguments: distinct functions, no recursion, the limits. */
 export function parseProgram(file: string, text: string): Program {
-  const source = new Source(file, text);
+  const source = new ProgramText(file, text);
   if (text.length > MAX_LENGTH) {
     throw source.error('limit', 0, `the text is past the limit of ${MAX_LENGTH} characters; split it into files`);
   }

@@ -2,24 +2,17 @@ import type { Graph } from '../../graph/graph.ts';
 import { isInteger } from '../../ir/dtype.ts';
 import { inContext } from '../../ir/errors.ts';
 import type { Tensor } from '../../te/tensor.ts';
-import {
-  bindInputs,
-  type DeclaredInput,
-  type Extent,
-  type ModelSource,
-  outputNames,
-  type ReadOptions,
-  textOf,
-  withSizeInputs,
-} from '../options.ts';
+import { bindInputs, type DeclaredInput, withSizeInputs } from '../inputs.ts';
+import { type Extent, outputNames, type ReadOptions } from '../options.ts';
+import { type ModelSource, textOf } from '../source.ts';
 import { applyFunction } from './apply.ts';
 import { namesUsedAsSizes } from './calls.ts';
 import { entryOf, parseProgram } from './parse.ts';
 import { declaredType } from './scope.ts';
-import type { Source } from './source.ts';
 import { bareName, type Expression } from './syntax.ts';
+import type { ProgramText } from './text.ts';
 
-function inputExtent(source: Source, extent: Expression): Extent {
+function inputExtent(source: ProgramText, extent: Expression): Extent {
   if (extent.kind === 'number' && typeof extent.value === 'bigint') return Number(extent.value);
   const symbol = bareName(extent);
   if (symbol !== undefined) return symbol;

@@ -5,8 +5,8 @@ import type { Requirement } from '../../ir/requirement.ts';
 import type { Shape } from '../../ir/shape.ts';
 import { nearest } from '../../ir/spelling.ts';
 import type { Tensor } from '../../te/tensor.ts';
-import type { Source } from './source.ts';
 import type { Definition, Parameter, Program } from './syntax.ts';
+import type { ProgramText } from './text.ts';
 import { TYPE_NAMES } from './types.ts';
 
 /** A tensor with its shape in terms of the function's own sizes, which the scope's requirements make the same. */
@@ -41,7 +41,7 @@ export function misspelt({ scalars, tensors }: Scope, name: string): string {
   return didYouMean(name, [...scalars.keys(), ...tensors.keys()]);
 }
 
-export function declaredType(source: Source, { type }: Parameter): DType {
+export function declaredType(source: ProgramText, { type }: Parameter): DType {
   const dtype = TYPE_NAMES.get(type.name);
   if (dtype) return dtype;
   const names = [...TYPE_NAMES.keys()];

@@ -1,4 +1,4 @@
-import type { Source } from './source.ts';
+import type { ProgramText } from './text.ts';
 
 /** Every piece of syntax knows its offset in the text, for errors. */
 interface Placed {
@@ -57,7 +57,7 @@ export interface Definition extends Name {
 }
 
 export interface Program {
-  readonly source: Source;
+  readonly source: ProgramText;
   /** In the order of the text. */
   readonly definitions: ReadonlyMap<string, Definition>;
 }
@@ -68,6 +68,16 @@ export const partsOf = (expression: Expression): readonly Expression[] =>
 /** The name that `expression` is, if it is nothing else. */
 export const bareName = (expression: Expression): string | undefined =>
   expression.kind === 'reference' && !expression.args ? expression.name : undefined;
+
+/** What each `name = value` among the clauses stands for. */
+export const letsOf = (clauses: readonly Clause[] = []): Map<string, Expression> =>
+  new Map(clauses.flatMap(({ kind, name, args }) => (kind === 'let' ? [[name, args[0]]] : [])));
+
+/** The parts of `expression`, where the one part of a name among `lets` is its value. */
+export function partsThrough(lets: ReadonlyMap<string, Expression>, expression: Expression): readonly Expression[] {
+  const value = lets.get(bareName(expression) ?? '');
+  return value ? [value] : partsOf(expression);
+}
 
 export const isTyped = (result: Parameter | Name): result is Parameter => 'type' in result;
 

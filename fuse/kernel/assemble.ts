@@ -9,7 +9,8 @@ import type { Destination, Kernel } from '../../te/kernel.ts';
 import { factorsOf } from '../../te/patterns.ts';
 import { Tensor } from '../../te/tensor.ts';
 import type { FusedGroup } from '../copies.ts';
-import { at, factsOf, isView, reduces } from '../facts.ts';
+import { atElement, factsOf, reduces } from '../facts.ts';
+import { isView } from '../views.ts';
 import { absorbEpilogues, cutDividedAxes, type Draft, isRoot, joinSiblings, neededBy, standInFor } from './draft.ts';
 
 /** A kernel, and the tensor of the graph that each of its placeholders stands for. */
@@ -44,7 +45,7 @@ function draftStages({ plan, results }: FusedGroup): { stages: Draft[]; operands
       standIn &&
       load(
         standIn,
-        at(stage, [...(frame.rowOf.get(stage) as Expr[]), ...(spaces.get(stage) as Factoring).rest], indices),
+        atElement(stage, [...(frame.rowOf.get(stage) as Expr[]), ...(spaces.get(stage) as Factoring).rest], indices),
       )
     );
   });

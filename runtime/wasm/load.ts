@@ -10,7 +10,7 @@ import {
   readWhole,
   threadLimit,
 } from './host.ts';
-import { importsFor, type Kernel } from './imports.ts';
+import { importsFor, type RoutineFunction } from './imports.ts';
 import { WEIGHTS_ADDRESS } from './layout.ts';
 import { type Engine, Machine } from './machine.ts';
 import { createMemory } from './memory.ts';
@@ -123,7 +123,7 @@ export async function loadWasm(
     identify(module, [variant], variant.file);
     const { exports } = await instantiateModule(module, importsFor(memory));
     const names = build.functions.map(({ name }) => name);
-    const kernels = names.map((name) => exports[name] as Kernel);
+    const kernels = names.map((name) => exports[name] as RoutineFunction);
     if (threads === 1) return { memory, kernels };
     try {
       return {

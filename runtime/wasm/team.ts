@@ -1,4 +1,4 @@
-import { importsFor, type Kernel } from './imports.ts';
+import { importsFor, type RoutineFunction } from './imports.ts';
 
 // How threads share a call. Each owns a range of its tasks, so that it meets the same part of the data in one kernel
 // after another. It takes half of what is left of its range at a time, and then helps the others from the far ends
@@ -22,7 +22,12 @@ export interface Teammate {
 /** Words that different threads write lie 128 bytes apart, out of each other's cache lines. */
 export const controlBytes = (threads: number): number => 128 * (2 + threads);
 
-export function teammate(control: Int32Array, kernels: readonly Kernel[], self: number, threads: number): Teammate {
+export function teammate(
+  control: Int32Array,
+  kernels: readonly RoutineFunction[],
+  self: number,
+  threads: number,
+): Teammate {
   const [EPOCH, KERNEL, ARGS, TASKS, UNITS, SCRATCH, STRIDE, DISMISSED, SLEEPERS] = [0, 1, 2, 3, 4, 5, 6, 7, 8];
   const [PENDING, FAILED, LEADER_SLEEPS] = [32, 33, 34];
   const [RANGES, LINE, UNITS_PER_THREAD] = [64, 32, 16];
@@ -162,7 +167,7 @@ function serve(join: typeof teammate, imports: typeof importsFor): void {
   const port = (nodePort ?? globalThis) as unknown as MessagePort;
   port.onmessage = ({ data }: MessageEvent<Enlistment>) => {
     const { exports } = new WebAssembly.Instance(data.module, imports(data.memory));
-    const kernels = data.names.map((name) => exports[name] as Kernel);
+    const kernels = data.names.map((name) => exports[name] as RoutineFunction);
     const mate = join(data.control, kernels, data.self, data.threads);
     port.postMessage('ready');
     mate.follow();

@@ -27,7 +27,7 @@ import { inferRegion, type Region, wholeRegion } from './region.ts';
 import { regionStorage, resolveLoads, type Storage } from './storage.ts';
 
 /** What the nests of one root stage, and of all that is computed inside it, have in common. */
-export interface Launch {
+export interface Family {
   /** Consumers first. */
   readonly records: readonly StageRecord[];
   /** A stage's definition with its inlined producers in it. */
@@ -38,7 +38,7 @@ export interface Launch {
   readonly block: BlockShape;
 }
 
-interface Target {
+interface Placing {
   readonly region: Region;
   readonly storage: readonly Storage[];
   /** The loops around the nest. The last `shared` of them are the stage's own outer loops, made by its leader. */
@@ -70,14 +70,14 @@ function attachedScope(record: StageRecord): Scope {
 }
 
 /** Puts `producer` in front of `body`, for just the region that `body` reads. */
-function attach(launch: Launch, producer: StageRecord, body: Stmt, outside: readonly Loop[]): Stmt {
+function attach(family: Family, producer: StageRecord, body: Stmt, outside: readonly Loop[]): Stmt {
   const { outputs, shape } = producer.op;
   const loads = loadsOf(exprsOf(body)).filter(({ source }) => outputs.includes(source as Tensor));
   if (loads.length === 0) return body;
   const vector = outside.find(({ mode }) => mode === 'vectorized');
   if (vector) {
     const legal = outside.slice(0, outside.indexOf(vector)).map(({ leaf }) => leaf);
-    const owner = launch.records.find(({ leaves }) => leaves.includes(vector.leaf)) as StageRecord;
+    const owner = family.records.find(({ leaves }) => leaves.includes(vector.leaf)) as StageRecord;
     refuse(
       `vectorize ${describeAxis(owner, vector.leaf)}`,
       `${describeStage(producer)} is computed inside it`,
@@ -99,7 +99,7 @@ function attach(launch: Launch, producer: StageRecord, body: Stmt, outside: read
   }
   const storage = regionStorage(producer, region, scope);
   const reader = resolveLoads(body, (tensor) => storage[outputs.indexOf(tensor)]);
-  const nest = stageNest(launch, producer, { region, storage, outside, shared: 0 });
+  const nest = stageNest(family, producer, { region, storage, outside, shared: 0 });
   return allocate(
     storage.map(({ buffer }) => buffer),
     block([nest, reader]),
@@ -107,11 +107,11 @@ function attach(launch: Launch, producer: StageRecord, body: Stmt, outside: read
 }
 
 /** The nest of one stage, with the stages that are computed inside it. Readers come first, and show what they need. */
-function stageNest(launch: Launch, record: StageRecord, { region, storage, outside, shared }: Target): Stmt {
+function stageNest(family: Family, record: StageRecord, { region, storage, outside, shared }: Placing): Stmt {
   const around = outside.slice(0, outside.length - shared);
-  const plan = planLoops(record, launch.definitionOf(record), region, launch.block, outside.slice(around.length));
+  const plan = planLoops(record, family.definitionOf(record), region, family.block, outside.slice(around.length));
   const { loops, definition, guards } = plan;
-  const hasFollowers = launch.records.some(({ leader }) => leader?.stage === record);
+  const hasFollowers = family.records.some(({ leader }) => leader?.stage === record);
   const threadVariables = [...around, ...loops]
     .filter(({ mode }) => isThreadAxis(mode))
     .map(({ variable }) => variable);
@@ -119,11 +119,11 @@ function stageNest(launch: Launch, record: StageRecord, { region, storage, outsi
   const enclose = (depth: number, own: Stmt): Stmt => {
     const { leaf, variable, mode } = loops[depth];
     const inside = [...around, ...loops.slice(0, depth + 1)];
-    const followers = launch.records.filter(({ leader }) => leader?.stage === record && leader.axis === leaf);
-    const beside = followers.map((follower) => rootNest(launch, follower, inside));
-    const producers = launch.records.filter((other) => siteOf(other)?.stage === record && siteOf(other)?.axis === leaf);
+    const followers = family.records.filter(({ leader }) => leader?.stage === record && leader.axis === leaf);
+    const beside = followers.map((follower) => rootNest(family, follower, inside));
+    const producers = family.records.filter((other) => siteOf(other)?.stage === record && siteOf(other)?.axis === leaf);
     const body = producers.reduce(
-      (reader, producer) => attach(launch, producer, reader, inside),
+      (reader, producer) => attach(family, producer, reader, inside),
       block([own, ...beside]),
     );
     if (record.tensorized?.axis === leaf)
@@ -147,7 +147,7 @@ function stageNest(launch: Launch, record: StageRecord, { region, storage, outsi
     const idle =
       storage[0].buffer.scope === 'local'
         ? []
-        : launch.threadAxes.filter((axis) => !bindsData(record, (mode) => mode === axis));
+        : family.threadAxes.filter((axis) => !bindsData(record, (mode) => mode === axis));
     const mine = allOf([...idle.map((axis) => threadIndex(axis).eq(0)), ...guards.region]);
     return guarded(mine, guarded(allOf(guards.tensor), store(writes), record.layout === undefined));
   };
@@ -162,8 +162,8 @@ function stageNest(launch: Launch, record: StageRecord, { region, storage, outsi
 }
 
 /** The nest of a stage that is computed whole, inside the loops `shared` of its leader if it has one. */
-export function rootNest(launch: Launch, record: StageRecord, shared: readonly Loop[] = []): Stmt {
+export function rootNest(family: Family, record: StageRecord, shared: readonly Loop[] = []): Stmt {
   const region = wholeRegion(extentsOf(record.definition.axes));
-  const storage = record.op.outputs.map(launch.storageOf);
-  return stageNest(launch, record, { region, storage, outside: shared, shared: shared.length });
+  const storage = record.op.outputs.map(family.storageOf);
+  return stageNest(family, record, { region, storage, outside: shared, shared: shared.length });
 }

@@ -19,7 +19,7 @@ export const VECTOR_BYTES = 16;
 /** Where a tile of a tensor core may start. */
 export const TILE_ALIGNMENT = 32;
 /** The most shared memory that an array of this size takes, with its alignment. */
-export const padded = (bytes: number): number => Math.ceil(bytes / TILE_ALIGNMENT) * TILE_ALIGNMENT;
+export const alignedSharedBytes = (bytes: number): number => Math.ceil(bytes / TILE_ALIGNMENT) * TILE_ALIGNMENT;
 
 /** How many blocks and threads a nest runs on, each as x, y and z. */
 export interface Launch {

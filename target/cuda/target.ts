@@ -10,10 +10,14 @@ import { placeBarriers } from './passes/place-barriers.ts';
 import { tidy } from './passes/tidy.ts';
 import { attentionRule } from './rules/attention.ts';
 import { fallbackRule } from './rules/fallback.ts';
-import { pointwiseRule, transposeRule } from './rules/pointwise.ts';
-import { productRule, tensorCoreRule } from './rules/product.ts';
-import { ROW_BUDGET, reductionRule, rowRule } from './rules/rows.ts';
+import { pointwiseRule } from './rules/pointwise.ts';
+import { productRule } from './rules/product.ts';
+import { reductionRule } from './rules/reduction.ts';
+import { rowRule } from './rules/rows.ts';
 import { stencilRule } from './rules/stencil.ts';
+import { ROW_BUDGET } from './rules/teams.ts';
+import { tensorCoreRule } from './rules/tensor-core.ts';
+import { transposeRule } from './rules/transpose.ts';
 
 const PASSES: readonly Pass[] = [
   dropOptionalGuards,
@@ -26,7 +30,7 @@ const PASSES: readonly Pass[] = [
 ];
 
 /** The CUDA target, for GPUs of the architecture `arch` and later. */
-export function cudaTargetFor(arch: string): Target {
+export function cudaTarget(arch: string = DEFAULT_ARCH): Target {
   return {
     rules: [
       tensorCoreRule(capabilityOf(arch)),
@@ -46,5 +50,3 @@ export function cudaTargetFor(arch: string): Target {
     limits: { buffers: 256, rowBytes: ROW_BUDGET, parallelism: { rows: 64, work: 1 << 16 } },
   };
 }
-
-export const cudaTarget: Target = cudaTargetFor(DEFAULT_ARCH);

@@ -1,6 +1,3 @@
-import { quote, TopiError } from '../../ir/errors.ts';
-import { isGpuAxis } from '../../ir/stmt.ts';
-import { describeNest, statementsOf } from '../../ir/traverse-stmt.ts';
 import { expandFunctions } from '../../schedule/math/expand.ts';
 import type { Pass } from '../../schedule/pass.ts';
 import { flattenIndices } from '../../schedule/passes/flatten.ts';
@@ -9,6 +6,9 @@ import { partitionLoops, versionTiles } from '../../schedule/passes/partition.ts
 import { removeSingleIterations, unrollLoops } from '../../schedule/passes/unroll.ts';
 import { splitLongVectors, vectorizeLoops } from '../../schedule/passes/vectorize.ts';
 import type { Target } from '../../schedule/target.ts';
+import { refuseBindings } from './passes/refuse-bindings.ts';
+import { stageEpilogues } from './passes/stage-epilogues.ts';
+import { widenHalves } from './passes/widen-halves.ts';
 import { attentionRule } from './rules/attention.ts';
 import { contractionRule } from './rules/contraction.ts';
 import { pointwiseRule } from './rules/pointwise.ts';
@@ -17,19 +17,6 @@ import { rowRule } from './rules/rows.ts';
 import { sequentialRule } from './rules/sequential.ts';
 import { stencilRule } from './rules/stencil.ts';
 import { shortfalls } from './shortfalls.ts';
-import { stageEpilogues } from './stage-epilogues.ts';
-import { widenHalves } from './widen-halves.ts';
-
-const refuseBindings: Pass = {
-  name: 'check',
-  run: (nest) => {
-    const bound = statementsOf(nest).find((stmt) => stmt.kind === 'for' && isGpuAxis(stmt.mode));
-    if (bound?.kind !== 'for') return nest;
-
-    const cause = `cannot bind axis ${quote(bound.variable.name)} of ${describeNest(bound)} to ${bound.mode}: wasm has no GPU blocks or threads`;
-    throw new TopiError('schedule', `${cause}.\nUse parallel or vectorize instead, or build with the target cuda.`);
-  },
-};
 
 const RULES = [sequentialRule, attentionRule, rowRule, contractionRule, stencilRule, reductionRule, pointwiseRule];
 

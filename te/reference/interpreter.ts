@@ -31,12 +31,12 @@ function reinterpret(from: DType, to: DType): (value: Scalar) => Scalar {
 /** Evaluates expressions one element at a time, straight from their definition. */
 export class Interpreter {
   readonly tensors = new Map<Source, Elements>();
-  private readonly cells = new Map<Var, Cell>();
+  readonly #cells = new Map<Var, Cell>();
 
   /** Where the current value of a variable is kept. */
   cell(variable: Var): Cell {
-    if (!this.cells.has(variable)) this.cells.set(variable, { value: Number.NaN });
-    return this.cells.get(variable) as Cell;
+    if (!this.#cells.has(variable)) this.#cells.set(variable, { value: Number.NaN });
+    return this.#cells.get(variable) as Cell;
   }
 
   /** The value of an expression over sizes. */
@@ -58,7 +58,7 @@ export class Interpreter {
       };
     };
     for (const node of nodesOf(exprs)) {
-      const thunk = this.thunk(
+      const thunk = this.#thunk(
         node,
         node.operands.map((operand) => thunks.get(operand) as Thunk),
       );
@@ -72,7 +72,7 @@ export class Interpreter {
     };
   }
 
-  private thunk(expr: Expr, operands: readonly Thunk[]): Thunk {
+  #thunk(expr: Expr, operands: readonly Thunk[]): Thunk {
     const [a, b, c] = operands;
     const narrow = narrowing(expr.dtype);
     switch (expr.kind) {
@@ -100,7 +100,7 @@ export class Interpreter {
       case 'select':
         return () => (a() ? b() : c());
       case 'load':
-        return this.reader(expr, operands);
+        return this.#reader(expr, operands);
       case 'fault':
         return () => {
           throw new TopiError('bounds', expr.message);
@@ -110,7 +110,7 @@ export class Interpreter {
     }
   }
 
-  private reader({ source }: Load, indices: readonly Thunk[]): Thunk {
+  #reader({ source }: Load, indices: readonly Thunk[]): Thunk {
     const { shape, data } = this.tensors.get(source) as Elements;
     return () => {
       let position = 0;

@@ -1,5 +1,5 @@
-import { targetFor } from '../../driver/compile.ts';
 import { te, topi } from '../../index.ts';
+import { cudaTarget } from '../../target/cuda/target.ts';
 import { expectKernels, expectSameResults, groupsOf, input, membersOf, model, reasonsOf } from '../support/fusion.ts';
 
 describe('across a broadcast', () => {
@@ -35,7 +35,7 @@ describe('a producer that two kernels read', () => {
 
 describe('limits split a group', () => {
   test('on arguments', async () => {
-    const { buffers } = targetFor({ target: 'cuda' }).limits;
+    const { buffers } = cudaTarget().limits;
     const inputs = Array.from({ length: buffers + 20 }, (_, i) => input(`x${i}`, [3]));
     const sums = Array.from({ length: inputs.length / 4 }, (_, i) => inputs.slice(4 * i, 4 * i + 4)).map((four) =>
       te.compute([3], (i) => four.map((x) => x.at(i)).reduce((a, b) => a.add(b))),

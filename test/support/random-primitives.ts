@@ -1,6 +1,6 @@
 import { isGpuAxis, THREAD_AXES } from '../../ir/stmt.ts';
 import { unconditionalParts } from '../../schedule/caching.ts';
-import { modeOf, readsOf, siteOf } from '../../schedule/record.ts';
+import { modeOf, siteOf, tensorsRead } from '../../schedule/record.ts';
 import { stagesOf } from '../../te/definition.ts';
 import { factorsOf } from '../../te/patterns.ts';
 import { INTRINSICS } from './intrinsics.ts';
@@ -40,7 +40,7 @@ export class Scheduler {
   }
 
   readers(tensor) {
-    return this.schedule.stages.filter(({ record }) => readsOf(record).some(({ op }) => op === tensor.op));
+    return this.schedule.stages.filter(({ record }) => tensorsRead(record).some(({ op }) => op === tensor.op));
   }
 
   hosts(stage) {
@@ -93,7 +93,7 @@ const isMovable = (stage) => isInner(stage) && isPlain(stage) && !stage.record.l
 export const isBound = ({ record }) => [...record.modes.values()].some(isGpuAxis);
 const tensorOf = ({ record }) => record.op.outputs[0];
 const isShort = ({ extent }) => extent.value <= 8;
-const needs = (a, b) => stagesOf(readsOf(a.record)).includes(b.record.op);
+const needs = (a, b) => stagesOf(tensorsRead(a.record)).includes(b.record.op);
 const areAlike = (a, b, depth) => a.loops[depth] !== undefined && a.loops[depth].extent === b.loops[depth]?.extent;
 const areSiblings = (a, b) =>
   a !== b &&
@@ -236,10 +236,10 @@ export const MOVES = {
     () => true,
     (s, stage) => {
       const isPlaced = ({ op }) => s.schedule.stages.some(({ record }) => record.op === op && siteOf(record));
-      const tensor = s.choose(readsOf(stage.record), (each) => each.op.kind !== 'previous' && !isPlaced(each));
+      const tensor = s.choose(tensorsRead(stage.record), (each) => each.op.kind !== 'previous' && !isPlaced(each));
       if (!tensor) return;
       const others = s.dice.chance(0.2)
-        ? s.schedule.stages.filter((other) => other !== stage && readsOf(other.record).includes(tensor))
+        ? s.schedule.stages.filter((other) => other !== stage && tensorsRead(other.record).includes(tensor))
         : [];
       s.place(s.schedule.cacheRead(tensor, s.scope(), [stage, ...others]));
     },

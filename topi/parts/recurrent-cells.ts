@@ -42,11 +42,11 @@ export interface LayerAttrs {
 /** What the cells have in common, for a layer with some number of gates. */
 class Recurrence {
   readonly layer: Layer;
-  private readonly gates: number;
-  private readonly reverse: boolean;
-  private readonly projected: Tensor;
-  private readonly requirements: readonly Requirement[];
-  private readonly k: Axis;
+  readonly #gates: number;
+  readonly #reverse: boolean;
+  readonly #projected: Tensor;
+  readonly #requirements: readonly Requirement[];
+  readonly #k: Axis;
 
   constructor(layer: Layer, gates: number, reverse: boolean) {
     const { x, w, r, wBias } = layer;
@@ -54,7 +54,7 @@ class Recurrence {
     checkRank('r', r, 2);
     const [[, batch, features], units] = [x.shape, r.shape[1]];
     const rows = scaledExtent(units, gates);
-    this.requirements = [
+    this.#requirements = [
       ...hasShape('r', r, [rows, units]),
       ...hasShape('w', w, [rows, features]),
       ...[wBias, layer.rBias].flatMap((bias) => hasShape('a bias', bias, [rows])),
@@ -63,32 +63,32 @@ class Recurrence {
       ...hasShape('peepholes', layer.peepholes, [scaledExtent(units, 3)]),
     ];
     this.layer = layer;
-    this.gates = gates;
-    this.reverse = reverse;
-    this.projected = wBias ? add(dense(x, w), wBias) : dense(x, w);
-    this.k = reduceAxis(units);
+    this.#gates = gates;
+    this.#reverse = reverse;
+    this.#projected = wBias ? add(dense(x, w), wBias) : dense(x, w);
+    this.#k = reduceAxis(units);
   }
 
   /** The time of the input that is taken `turn`th, counting from 0; and the other way round. */
-  private time(turn: Expr): Expr {
-    return this.reverse ? this.layer.x.shape[0].sub(1).sub(turn) : turn;
+  #time(turn: Expr): Expr {
+    return this.#reverse ? this.layer.x.shape[0].sub(1).sub(turn) : turn;
   }
 
   row(gate: Expr | number, unit: Expr): Expr {
-    return this.k.extent.mul(gate).add(unit);
+    return this.#k.extent.mul(gate).add(unit);
   }
 
   /** The input's share of a gate. */
   input(gate: Expr | number, turn: Expr, b: Expr, unit: Expr): Expr {
-    return this.projected.at(this.time(turn), b, this.row(gate, unit));
+    return this.#projected.at(this.#time(turn), b, this.row(gate, unit));
   }
 
   /** The weight from the unit `k` to `unit`. A gate that varies reads a transposed copy, which no schedule need pack. */
-  private weight(gate: Expr | number, unit: Expr): Expr {
-    const { layer, k, gates, requirements } = this;
-    if (typeof gate === 'number') return layer.r.at(this.row(gate, unit), k);
-    const transposed = stage([gates, k.extent, k.extent], ([g, from, to]) => layer.r.at(this.row(g, to), from), {
-      requirements,
+  #weight(gate: Expr | number, unit: Expr): Expr {
+    const [{ r }, k] = [this.layer, this.#k];
+    if (typeof gate === 'number') return r.at(this.row(gate, unit), k);
+    const transposed = stage([this.#gates, k.extent, k.extent], ([g, from, to]) => r.at(this.row(g, to), from), {
+      requirements: this.#requirements,
     });
     return transposed.at(gate, k, unit);
   }
@@ -96,8 +96,8 @@ class Recurrence {
   /** The share of a gate that comes from `states` at the step `from`, which is negative on step 0. */
   feedback(gate: Expr | number, states: Tensor, from: Expr, b: Expr, unit: Expr): Expr {
     // Only the state is guarded: weights that every step reads can be packed.
-    const state = ifThenElse(from.ge(0), states.at(from, b, this.k), 0);
-    const product = sum(state.mul(this.weight(gate, unit)), this.k);
+    const state = ifThenElse(from.ge(0), states.at(from, b, this.#k), 0);
+    const product = sum(state.mul(this.#weight(gate, unit)), this.#k);
     const { rBias } = this.layer;
     return rBias ? product.add(rBias.at(this.row(gate, unit))) : product;
   }
@@ -105,7 +105,7 @@ class Recurrence {
   /** `next` while the sequence `b` lasts, and otherwise `last`. */
   whileRunning(turn: Expr, b: Expr, next: Expr, last: Expr): Expr {
     const length = this.layer.lengths?.at(b);
-    return length ? select(this.time(turn).cast(length.dtype).lt(length), next, last) : next;
+    return length ? select(this.#time(turn).cast(length.dtype).lt(length), next, last) : next;
   }
 
   /** Runs `update` for `stride` steps on each input. Gives the first state at every time, then each last state. */
@@ -116,15 +116,15 @@ class Recurrence {
   ): Tensor[] {
     const { dtype, shape } = this.layer.x;
     const [times, batch] = shape;
-    const [steps, units] = [scaledExtent(times, stride), this.k.extent];
+    const [steps, units] = [scaledExtent(times, stride), this.#k.extent];
     const states = scanStage(
       [steps.add(1), batch, units],
       (previous, step, b, unit) =>
         update(previous, step, b, unit).map((next, i) => ifThenElse(step.gt(0), next, initial[i]?.at(b, unit) ?? 0)),
-      { dtype: initial.map(() => dtype), trust: 'all', requirements: this.requirements },
+      { dtype: initial.map(() => dtype), trust: 'all', requirements: this.#requirements },
     );
     const sequence = stage([times, batch, units], ([time, b, unit]) => {
-      const turn = this.time(time);
+      const turn = this.#time(time);
       return this.whileRunning(turn, b, states[0].at(turn.add(1).mul(stride), b, unit), toExpr(0, dtype));
     });
     return [sequence, ...states.map((state) => stage([batch, units], ([b, unit]) => state.at(steps, b, unit)))];

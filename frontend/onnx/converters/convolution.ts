@@ -6,7 +6,7 @@ import { checkRank, perAxis } from '../../../topi/parts/checks.ts';
 import { roundingOnce } from '../../../topi/parts/unrounded.ts';
 import { convolveTransposed, type TransposedAttrs } from '../../../topi/transposed-convolution.ts';
 import type { Converters, OnnxNode } from '../node.ts';
-import { autoPad, halved, kernelOf, listedWindow, listOf, spanOf, windowOver } from './window.ts';
+import { autoPad, halved, kernelOf, listedWindow, perAxisInts, spanOf, windowOver } from './window.ts';
 
 function groupsOf(node: OnnxNode): number {
   const groups = node.int('group', 1);
@@ -23,7 +23,7 @@ function transposedAttrs(node: OnnxNode, x: Tensor, w: Tensor): TransposedAttrs 
   const kernel = kernelOf(node, w);
   const rank = kernel.length;
   checkRank('its input', x, rank + 2);
-  const outputPadding = listOf(node, 'output_padding', rank, 0);
+  const outputPadding = perAxisInts(node, 'output_padding', rank, 0);
   const attrs = { ...listedWindow(node, rank), outputPadding, groups: groupsOf(node) };
   // Some exporters put the batch and the channels into output_shape too.
   const asked = node.ints('output_shape', []).slice(-rank);

@@ -17,7 +17,7 @@ export interface Window {
 }
 
 /** A list attribute of `count` integers from `least`, which is also their default. Some exporters write an absent one as empty. */
-export function listOf(node: OnnxNode, name: string, count: number, least: number): readonly number[] {
+export function perAxisInts(node: OnnxNode, name: string, count: number, least: number): readonly number[] {
   const given = node.ints(name, []);
   const wrong = given.find((value) => value < least || value >= 2 ** 24);
   if (wrong !== undefined) throw new TopiError('shape', `cannot have ${wrong} among its ${name}`);
@@ -36,11 +36,11 @@ export function halved(totals: readonly Expr[], oddOneLast: boolean): Expr[] {
 
 /** The attributes as the node lists them, before `auto_pad`. */
 export function listedWindow(node: OnnxNode, rank: number): Window {
-  const padding = listOf(node, 'pads', 2 * rank, 0);
+  const padding = perAxisInts(node, 'pads', 2 * rank, 0);
   if (autoPad(node) !== 'NOTSET' && padding.some((amount) => amount !== 0)) {
     throw new TopiError('model', 'has both "pads" and "auto_pad", which exclude each other');
   }
-  return { strides: listOf(node, 'strides', rank, 1), dilation: listOf(node, 'dilations', rank, 1), padding };
+  return { strides: perAxisInts(node, 'strides', rank, 1), dilation: perAxisInts(node, 'dilations', rank, 1), padding };
 }
 
 /** How far a window of `taps` reaches. */

@@ -18,36 +18,36 @@ const HELPERS: Readonly<Record<string, string>> = {
 
 /** Expressions over sizes, as one host function evaluates them: in 64 bits, from its parameter `dims`. */
 export class HostSizes {
-  private readonly symbols: readonly Size[];
-  private readonly names: Names;
-  private readonly known = new Map<Expr, Code>();
+  readonly #symbols: readonly Size[];
+  readonly #names: Names;
+  readonly #known = new Map<Expr, Code>();
   /** What must stand before the expressions that were asked for. */
   readonly declarations: string[] = [];
 
   constructor(symbols: readonly Size[], reserved: readonly string[]) {
-    this.symbols = symbols;
-    this.names = new Names([...HOST_NAMES.split(' '), ...reserved]);
+    this.#symbols = symbols;
+    this.#names = new Names([...HOST_NAMES.split(' '), ...reserved]);
   }
 
   code(root: Expr): Code {
     const parts = (expr: Expr): readonly Expr[] =>
-      this.known.has(expr) ? [] : expr.kind === 'size' && expr.definition ? [expr.definition] : expr.operands;
+      this.#known.has(expr) ? [] : expr.kind === 'size' && expr.definition ? [expr.definition] : expr.operands;
     for (const expr of postOrder([root], parts)) {
-      if (this.known.has(expr)) continue;
-      const operands = parts(expr).map((part) => this.known.get(part) as Code);
-      this.known.set(expr, this.nodeCode(expr, operands));
+      if (this.#known.has(expr)) continue;
+      const operands = parts(expr).map((part) => this.#known.get(part) as Code);
+      this.#known.set(expr, this.#nodeCode(expr, operands));
     }
-    return this.known.get(root) as Code;
+    return this.#known.get(root) as Code;
   }
 
   text(expr: Expr): string {
     return this.code(expr).text;
   }
 
-  private nodeCode(expr: Expr, [a, b, c]: readonly Code[]): Code {
+  #nodeCode(expr: Expr, [a, b, c]: readonly Code[]): Code {
     if (expr.kind === 'size') {
-      const name = this.names.fresh(expr.definition ? 'extent' : expr.name);
-      this.declarations.push(`const int64_t ${name} = ${a?.text ?? `dims[${this.symbols.indexOf(expr)}]`};`);
+      const name = this.#names.fresh(expr.definition ? 'extent' : expr.name);
+      this.declarations.push(`const int64_t ${name} = ${a?.text ?? `dims[${this.#symbols.indexOf(expr)}]`};`);
       return atom(name);
     }
     if (expr.kind === 'const')

@@ -1,44 +1,17 @@
-import { constant, constantOf } from '../../../ir/construct.ts';
-import type { Expr } from '../../../ir/expr.ts';
-import type { Call, Place, Port, Program, Routine } from '../../../ir/program.ts';
+import type { Port, Program, Routine } from '../../../ir/program.ts';
 import { volume } from '../../../ir/shape.ts';
 import { simplify } from '../../../ir/simplify.ts';
-import { LIMITS } from '../launch.ts';
 import { FIRST_FAULT, FIRST_SHAPE_ERROR, GENERAL_ERRORS, signatures } from './header.ts';
-import { SLOT_ALIGNMENT } from './helpers.ts';
 import { HostSizes } from './host-sizes.ts';
-import { type Kernel, mayExceedGrid } from './kernel.ts';
-import { braces, commentText, stringLiteral, wrapList } from './text.ts';
-
-/** As many addresses as `write_addresses` takes at once. */
-const ADDRESSES_PER_LAUNCH = 256;
-
-/** The bytes at the start of the workspace, before the slots: the fault word, then the table of addresses. */
-function reservedBytes(kernels: ReadonlyMap<Routine, Kernel>): number {
-  const needs = [...kernels].map(([{ params }, kernel]) =>
-    kernel.takesTable ? 8 + 8 * params.length : +kernel.faults,
-  );
-  return Math.ceil(needs.reduce((a, b) => Math.max(a, b), 0) / SLOT_ALIGNMENT) * SLOT_ALIGNMENT;
-}
-
-/** A slot's sizes, with only the greatest of the constant ones. */
-function distinctSizes(sizes: readonly Expr[]): Expr[] {
-  const known = sizes.reduce((most, size) => Math.max(most, constantOf(size) ?? 0), 0);
-  const open = [...new Set(sizes)].filter(({ kind }) => kind !== 'const');
-  return known > 0 || open.length === 0 ? [...open, constant(known, 'int64')] : open;
-}
-
-/** The size of the workspace, unless it depends on a symbol. */
-export function workspaceBytes({ slots }: Program, kernels: ReadonlyMap<Routine, Kernel>): number | null {
-  const largest = slots.map((sizes) => constantOf(distinctSizes(sizes)[0]) ?? Number.NaN);
-  const total = largest.reduce((sum, bytes) => sum + Math.ceil(bytes / SLOT_ALIGNMENT) * SLOT_ALIGNMENT, 0);
-  return Number.isNaN(total) ? null : reservedBytes(kernels) + total;
-}
+import type { KernelCode } from './kernel.ts';
+import { launchLines } from './launches.ts';
+import { braces, stringLiteral, wrapList } from './text.ts';
+import { distinctSizes, reservedBytes } from './workspace.ts';
 
 /** The host's half of `model.cu`: what is private to it, and the C interface. */
 export function emitHost(
   program: Program,
-  kernels: ReadonlyMap<Routine, Kernel>,
+  kernels: ReadonlyMap<Routine, KernelCode>,
   faults: readonly string[],
   prefix: string,
 ): { readonly internal: string[]; readonly exported: string[] } {
@@ -152,7 +125,7 @@ size_t plan_workspace([[maybe_unused]] const int64_t *dims, [[maybe_unused]] siz
       faults.length > 0
         ? 'cudaError_t status = cudaMemsetAsync(workspace, 0, sizeof(int), static_cast<cudaStream_t>(stream));'
         : 'cudaError_t status = cudaSuccess;',
-      ...calls.flatMap((call) => launchLines(program, call, kernels.get(call.routine) as Kernel, sizes)),
+      ...calls.flatMap((call) => launchLines(program, call, kernels.get(call.routine) as KernelCode, sizes)),
       'return from_cuda(status);',
     ]),
     define(`extern "C" ${declared.check}`, [], () => [
@@ -177,49 +150,4 @@ size_t plan_workspace([[maybe_unused]] const int64_t *dims, [[maybe_unused]] siz
     define(`extern "C" ${declared.destroy}`, [], () => ['if (model) cudaFree(model->weights);', 'free(model);']),
   ];
   return { internal, exported };
-}
-
-function addressOf(place: Place): string {
-  if (place.kind === 'weight') return `model->weights + ${place.offset}`;
-  return place.kind === 'slot' ? `arena + slots[${place.index}]` : `${place.kind}s[${place.index}]`;
-}
-
-function launchLines({ kernels }: Program, call: Call, kernel: Kernel, sizes: HostSizes): string[] {
-  const { grid, block, threads } = kernel.launch;
-  if (threads === 0) return [];
-  const dim3 = (extents: readonly string[]): string =>
-    `dim3(${extents
-      .slice(
-        0,
-        1 +
-          Math.max(
-            0,
-            extents.findLastIndex((extent) => extent !== '1'),
-          ),
-      )
-      .join(', ')})`;
-  const capped = (extent: Expr, i: number): Expr =>
-    mayExceedGrid(extent, i) ? extent.min(LIMITS.blocksInYAndZ) : extent;
-  const blocks = grid.map((extent, i) =>
-    extent.kind === 'const' ? sizes.text(capped(extent, i)) : `unsigned(${sizes.text(capped(extent, i))})`,
-  );
-  const start = (items: readonly string[]): string[] =>
-    wrapList('if (status == cudaSuccess) status = launch(', items, ');');
-  const addresses = call.args.map(addressOf);
-  const lines = [`TOPI_BEFORE_KERNEL(${call.kernel}); // ${commentText(kernels[call.kernel].name)}`];
-  for (let at = 0; kernel.takesTable && at < addresses.length; at += ADDRESSES_PER_LAUNCH) {
-    const some = addresses.slice(at, at + ADDRESSES_PER_LAUNCH);
-    const list = some.map(
-      (address, i) => `${i === 0 ? 'Addresses{{' : ''}${address}${i + 1 === some.length ? '}}' : ''}`,
-    );
-    lines.push(
-      ...start(['write_addresses', 'dim3(1)', 'dim3(1)', 'stream', `arena + ${8 + 8 * at}`, ...list, `${some.length}`]),
-    );
-  }
-  const values = [
-    ...(kernel.takesTable ? ['arena + 8'] : addresses),
-    ...kernel.sizes.map((size) => sizes.text(size)),
-    ...(kernel.faults ? ['workspace'] : []),
-  ];
-  return [...lines, ...start([kernel.name, dim3(blocks), dim3(block.map(String)), 'stream', ...values])];
 }

@@ -9,7 +9,7 @@ import { type Buffer, type For, type Stmt, threadIndex, type Write } from '../..
 import { loadsOf, usesAny } from '../../../ir/traverse.ts';
 import { exprsOf, statementsOf } from '../../../ir/traverse-stmt.ts';
 import { TENSOR_CORE_TILE } from '../../../schedule/intrinsics.ts';
-import { type Tile, tileOf, tilesOf } from '../../../schedule/tensorize.ts';
+import { type Tile, tileOf, tilesOf } from '../../../schedule/match-intrinsic.ts';
 import { type Launch, TILE_ALIGNMENT, WARP } from '../launch.ts';
 import type { Names } from './names.ts';
 import { typeName } from './operations.ts';
@@ -42,10 +42,10 @@ export interface Writer {
 export class IntrinsicWriter {
   /** The buffers whose last two axes are a fragment. */
   readonly fragments = new Set<Buffer>();
-  private readonly writer: Writer;
+  readonly #writer: Writer;
 
   constructor(nest: Stmt, launch: Launch, writer: Writer) {
-    this.writer = writer;
+    this.#writer = writer;
     const statements = statementsOf(nest);
     const lanes = statements.flatMap((stmt) =>
       stmt.kind === 'for' && stmt.mode === 'threadIdx.x' ? [stmt.variable] : [],
@@ -63,7 +63,7 @@ export class IntrinsicWriter {
       }
       // A long sum adds its blocks' accumulators to another.
       if (stmt.kind !== 'store' || stmt.writes[0].buffer.scope !== 'local') continue;
-      if (this.readsFragment(stmt.writes[0].value)) this.fragments.add(stmt.writes[0].buffer);
+      if (this.#readsFragment(stmt.writes[0].value)) this.fragments.add(stmt.writes[0].buffer);
     }
     for (const stmt of statements) {
       const reduced = stmt.kind === 'allReduce' && stmt.buffers.find((buffer) => this.fragments.has(buffer));
@@ -71,19 +71,19 @@ export class IntrinsicWriter {
     }
   }
 
-  private readsFragment(value: Expr): boolean {
+  #readsFragment(value: Expr): boolean {
     return loadsOf([value]).some(({ source }) => this.fragments.has(source as Buffer));
   }
 
   /** Refuses a write that would take a fragment apart. */
   checkPlain({ buffer, value }: Write): void {
-    if (this.fragments.size > 0 && (this.fragments.has(buffer) || this.readsFragment(value)))
+    if (this.fragments.size > 0 && (this.fragments.has(buffer) || this.#readsFragment(value)))
       refuse(buffer, WHOLE_TILES);
   }
 
   /** The code in place of `loop`, if it is one to replace. */
   replace(loop: For): string[] | undefined {
-    if (typeof loop.intrinsic?.cuda === 'function') return this.call(loop, loop.intrinsic, loop.intrinsic.cuda);
+    if (typeof loop.intrinsic?.cuda === 'function') return this.#call(loop, loop.intrinsic, loop.intrinsic.cuda);
     const around: For[] = [];
     let core: Stmt = loop;
     for (; core.kind === 'for' && core.mode === 'unrolled' && core.end.kind === 'const'; core = core.body)
@@ -93,7 +93,7 @@ export class IntrinsicWriter {
       // A loop that moves both operands has nothing to reuse.
       return core !== loop && tiles.slice(1).every((tile) => movesWith(tile, loop))
         ? undefined
-        : this.multiply(around, tiles);
+        : this.#multiply(around, tiles);
     }
     if (this.fragments.size === 0 || loop.body.kind !== 'for') return undefined;
     const guards: Expr[] = [];
@@ -101,24 +101,24 @@ export class IntrinsicWriter {
     for (; inner.kind === 'if'; inner = inner.body) guards.push(...conjuncts(inner.condition));
     if (inner.kind !== 'store') return undefined;
     const [{ buffer, indices, value }] = inner.writes;
-    if (!this.fragments.has(buffer) && !this.readsFragment(value)) return undefined;
+    if (!this.fragments.has(buffer) && !this.#readsFragment(value)) return undefined;
     const axes = [loop.variable, loop.body.variable];
-    return this.move(load(buffer, indices) as Load, value, axes, guards);
+    return this.#move(load(buffer, indices) as Load, value, axes, guards);
   }
 
   /** Evaluates the fragment or the first element of each tile. */
-  private locate(tiles: readonly Tile[], use: (texts: readonly string[]) => string[]): string[] {
+  #locate(tiles: readonly Tile[], use: (texts: readonly string[]) => string[]): string[] {
     const places = tiles.map(({ buffer, corner }) => {
       if (this.fragments.has(buffer)) return load(buffer, corner.slice(0, -2));
       return load(buffer, buffer.scope === 'global' ? [simplify(flatIndex(corner, buffer.shape))] : corner);
     });
-    const { lines, results } = this.writer.evaluate(places);
+    const { lines, results } = this.#writer.evaluate(places);
     return [...lines, ...use(results.map(({ text }, i) => (this.fragments.has(tiles[i].buffer) ? text : `&${text}`)))];
   }
 
-  private call(loop: For, intrinsic: Intrinsic, implementation: CudaImplementation): string[] {
+  #call(loop: For, intrinsic: Intrinsic, implementation: CudaImplementation): string[] {
     const tiles = tilesOf(loop, intrinsic);
-    return this.locate(tiles, (texts) => {
+    return this.#locate(tiles, (texts) => {
       const [output, ...inputs] = tiles.map(({ strides }, i) => ({ pointer: `(${texts[i]})`, strides }));
       return [
         `// ${commentText(intrinsic.name)}`,
@@ -133,8 +133,8 @@ export class IntrinsicWriter {
   }
 
   /** The unrolled loops `around` a product. nvcc does not merge loads of one fragment, so each is loaded ahead, once. */
-  private multiply(around: readonly For[], [sums, ...operands]: readonly Tile[]): string[] {
-    const { names, writeLoop } = this.writer;
+  #multiply(around: readonly For[], [sums, ...operands]: readonly Tile[]): string[] {
+    const { names, writeLoop } = this.#writer;
     const within = (loops: readonly For[], body: () => string[]): string[] =>
       loops.length === 0 ? body() : writeLoop(loops[0], () => within(loops.slice(1), body));
     const loaded = operands.map((tile, i) => {
@@ -144,29 +144,29 @@ export class IntrinsicWriter {
       const element = (): string => name + own.map(({ variable }) => `[${names.of(variable)}]`).join('');
       const type = `wmma::fragment<wmma::matrix_${'ab'[i]}, ${SHAPE}, ${typeName(tile.buffer.dtype)}, wmma::${order}>`;
       const fill = (): string[] =>
-        this.locate([tile], ([pointer]) => [`wmma::load_matrix_sync(${element()}, ${pointer}, ${stride});`]);
+        this.#locate([tile], ([pointer]) => [`wmma::load_matrix_sync(${element()}, ${pointer}, ${stride});`]);
       return { element, lines: [`${type} ${name}${own.map(({ end }) => `[${end}]`).join('')};`, ...within(own, fill)] };
     });
     const step = (): string[] =>
-      this.locate([sums], ([into]) => [
+      this.#locate([sums], ([into]) => [
         `wmma::mma_sync(${into}, ${loaded.map(({ element }) => element()).join(', ')}, ${into});`,
       ]);
     return [...loaded.flatMap(({ lines }) => lines), ...within(around, step)];
   }
 
-  private move(target: Load, value: Expr, axes: readonly Axis[], guards: readonly Expr[]): string[] {
+  #move(target: Load, value: Expr, axes: readonly Axis[], guards: readonly Expr[]): string[] {
     const buffer = target.source as Buffer;
     const tile = (element: Expr | undefined): Tile =>
       (element?.kind === 'load' && tileOf(element, axes, axes)) || refuse(buffer, WHOLE_TILES);
     if (this.fragments.has(buffer)) {
       if (value.kind === 'const') {
-        return this.locate([tile(target)], ([sums]) => [
-          `wmma::fill_fragment(${sums}, ${this.writer.evaluate([value]).results[0].text});`,
+        return this.#locate([tile(target)], ([sums]) => [
+          `wmma::fill_fragment(${sums}, ${this.#writer.evaluate([value]).results[0].text});`,
         ]);
       }
       const part = value.kind === 'binary' && value.op === 'add' && value.a === target ? value.b : undefined;
-      return this.locate([tile(target), tile(part)], ([sums, more]) => {
-        const i = this.writer.names.fresh('element');
+      return this.#locate([tile(target), tile(part)], ([sums, more]) => {
+        const i = this.#writer.names.fresh('element');
         return [
           '#pragma unroll',
           `for (int ${i} = 0; ${i} < ${sums}.num_elements; ${i}++) ${sums}.x[${i}] += ${more}.x[${i}];`,
@@ -180,8 +180,8 @@ export class IntrinsicWriter {
     const partial = tests.find((guard) => usesAny(guard, axes));
     if (partial)
       refuse(buffer, `only the part of a tile where ${partial} would be stored; make its extents multiples of 16`);
-    const test = this.writer.evaluate([allOf(tests)]);
-    const lines = this.locate([to, from], ([pointer, sums]) => [
+    const test = this.#writer.evaluate([allOf(tests)]);
+    const lines = this.#locate([to, from], ([pointer, sums]) => [
       `wmma::store_matrix_sync(${pointer}, ${sums}, ${stride}, wmma::mem_${order});`,
     ]);
     return tests.length === 0 ? lines : [...test.lines, ...braces(`if (${test.results[0].text})`, lines)];

@@ -32,7 +32,7 @@ import { braces, commentText, indent, wrapList } from './text.ts';
 import { evaluation } from './values.ts';
 
 /** A `__global__` function. Its parameters are the routine's buffers, then `sizes`, then the fault word if any. */
-export interface Kernel {
+export interface KernelCode {
   readonly name: string;
   readonly lines: readonly string[];
   readonly launch: Launch;
@@ -74,7 +74,7 @@ function withHostQuotients(nest: Stmt): Stmt {
 }
 
 /** The CUDA function for `routine`. */
-export function emitKernel(routine: Routine, name: string, faultCode: (fault: Fault) => number): Kernel {
+export function emitKernel(routine: Routine, name: string, faultCode: (fault: Fault) => number): KernelCode {
   const body = withHostQuotients(flattenGlobals(routine.body));
   const launch = launchOf(body);
   const statements = statementsOf(body);

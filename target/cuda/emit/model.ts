@@ -2,11 +2,12 @@ import { quote, TopiError } from '../../../ir/errors.ts';
 import type { Fault } from '../../../ir/expr.ts';
 import type { Program, Routine } from '../../../ir/program.ts';
 import { emitHeader, FIRST_FAULT, INTERFACE } from './header.ts';
-import { helpersFor } from './helpers.ts';
-import { emitHost, workspaceBytes } from './host.ts';
-import { emitKernel, type Kernel } from './kernel.ts';
+import { emitHost } from './host.ts';
+import { emitKernel, type KernelCode } from './kernel.ts';
 import { Names } from './names.ts';
-import { commentText, wrapList } from './text.ts';
+import { helpersFor } from './prelude.ts';
+import { commentText, withoutTrailingOnes, wrapList } from './text.ts';
+import { workspaceBytes } from './workspace.ts';
 
 export interface CudaCode {
   /** The text of `model.cu` and of `model.h`. */
@@ -40,7 +41,7 @@ export function emitCuda(program: Program, prefix = 'model'): CudaCode {
   const faultCode = ({ message }: Fault): number =>
     FIRST_FAULT + (faults.includes(message) ? faults.indexOf(message) : faults.push(message) - 1);
   const names = new Names(INTERFACE.map((name) => `${prefix}_${name}`));
-  const kernels = new Map<Routine, Kernel>();
+  const kernels = new Map<Routine, KernelCode>();
   const texts = new Map<Routine, string>();
   for (const { routine, kernel: group } of program.calls) {
     if (kernels.has(routine)) continue;
@@ -84,14 +85,5 @@ export function emitCuda(program: Program, prefix = 'model'): CudaCode {
 
 function extentsText(extents: readonly unknown[]): string {
   const texts = extents.map(String).map((text) => (text.includes(' ') ? `(${text})` : text));
-  return texts
-    .slice(
-      0,
-      1 +
-        Math.max(
-          0,
-          texts.findLastIndex((text) => text !== '1'),
-        ),
-    )
-    .join(' x ');
+  return withoutTrailingOnes(texts).join(' x ');
 }

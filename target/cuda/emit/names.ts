@@ -1,6 +1,6 @@
 import { BLOCK_AXES, type GpuAxis, THREAD_AXES } from '../../../ir/stmt.ts';
-import { HELPER_NAMES } from './helpers.ts';
 import { LIBRARY_NAMES } from './operations.ts';
+import { HELPER_NAMES } from './prelude.ts';
 import { identifier } from './text.ts';
 
 /** The variable that holds a thread's position on a GPU axis: `tx` for `threadIdx.x`. */
@@ -27,22 +27,22 @@ const RESERVED = new Set([
 
 /** The identifiers in use at one point of a function. A name is free again once its scope has closed. */
 export class Names {
-  private readonly bound = new Map<object, string>();
-  private readonly taken: Set<string>;
-  private readonly order: string[] = [];
-  private temporaries = 0;
+  readonly #bound = new Map<object, string>();
+  readonly #taken: Set<string>;
+  readonly #order: string[] = [];
+  #temporaries = 0;
 
   constructor(reserved: readonly string[] = []) {
-    this.taken = new Set(reserved);
+    this.#taken = new Set(reserved);
   }
 
-  private isTaken(name: string): boolean {
-    return this.taken.has(name) || RESERVED.has(name);
+  #isTaken(name: string): boolean {
+    return this.#taken.has(name) || RESERVED.has(name);
   }
 
-  private take(name: string): string {
-    this.taken.add(name);
-    this.order.push(name);
+  #take(name: string): string {
+    this.#taken.add(name);
+    this.#order.push(name);
     return name;
   }
 
@@ -50,13 +50,13 @@ export class Names {
   fresh(wanted: string): string {
     const base = identifier(wanted);
     let name = base;
-    for (let suffix = 2; this.isTaken(name); suffix++) name = `${base}_${suffix}`;
-    return this.take(name);
+    for (let suffix = 2; this.#isTaken(name); suffix++) name = `${base}_${suffix}`;
+    return this.#take(name);
   }
 
   temporary(): string {
-    while (this.isTaken(`t${this.temporaries}`)) this.temporaries++;
-    return this.take(`t${this.temporaries++}`);
+    while (this.#isTaken(`t${this.#temporaries}`)) this.#temporaries++;
+    return this.#take(`t${this.#temporaries++}`);
   }
 
   /** Gives `named` an identifier. */
@@ -66,21 +66,21 @@ export class Names {
 
   /** Makes `text` stand for `named`. */
   alias(named: object, text: string): string {
-    this.bound.set(named, text);
+    this.#bound.set(named, text);
     return text;
   }
 
   of(named: { readonly name: string }): string {
-    const name = this.bound.get(named);
+    const name = this.#bound.get(named);
     if (name === undefined) throw new Error(`${named.name} is used outside its scope`);
     return name;
   }
 
   /** Runs `action` as a C block. */
   scope<T>(action: () => T): T {
-    const mark = this.order.length;
+    const mark = this.#order.length;
     const result = action();
-    for (const name of this.order.splice(mark)) this.taken.delete(name);
+    for (const name of this.#order.splice(mark)) this.#taken.delete(name);
     return result;
   }
 }

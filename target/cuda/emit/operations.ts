@@ -4,7 +4,7 @@ import { bytesOf, type DType, integerRange, isFloat, isHalf, isUnsigned, type Sc
 import { type Binary, type BinaryOp, type Cast, type Expr, FLOAT_FUNCTIONS, type Unary } from '../../../ir/expr.ts';
 import { INFIX, shortestFloat32 } from '../../../ir/print-expr.ts';
 import { polynomialOf } from '../../../ir/simplify.ts';
-import type { Helper } from './helpers.ts';
+import type { Helper } from './prelude.ts';
 
 /** A C expression of exactly its operation's type, and how tightly it binds. */
 export interface Code {

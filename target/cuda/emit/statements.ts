@@ -24,114 +24,114 @@ const firstLane = (index: Expr): Expr => (index.kind === 'ramp' ? index.base : i
 
 /** Writes the statements of one kernel as C. */
 export class StatementWriter implements Surroundings {
-  private readonly names: Names;
-  private readonly launch: Launch;
+  readonly #names: Names;
+  readonly #launch: Launch;
   readonly faultCode: (fault: Fault) => number;
-  private readonly intrinsics: IntrinsicWriter;
+  readonly #intrinsics: IntrinsicWriter;
   /** The identifiers that the statements have mentioned. */
   readonly used = new Set<string>();
 
   constructor(nest: Stmt, names: Names, faultCode: (fault: Fault) => number) {
-    this.names = names;
-    this.launch = launchOf(nest);
-    this.intrinsics = new IntrinsicWriter(nest, this.launch, {
+    this.#names = names;
+    this.#launch = launchOf(nest);
+    this.#intrinsics = new IntrinsicWriter(nest, this.#launch, {
       names,
-      evaluate: (exprs) => this.evaluate(exprs),
-      writeLoop: (loop, body) => this.loop(loop, body),
+      evaluate: (exprs) => this.#evaluate(exprs),
+      writeLoop: (loop, body) => this.#loop(loop, body),
     });
     this.faultCode = faultCode;
   }
 
   nameOf(named: Var | Load['source']): string {
-    const name = this.names.of(named);
+    const name = this.#names.of(named);
     this.used.add(name);
     return name;
   }
 
   temporary(): string {
-    return this.names.temporary();
+    return this.#names.temporary();
   }
 
-  private evaluate(exprs: readonly Expr[]): Evaluation {
+  #evaluate(exprs: readonly Expr[]): Evaluation {
     return evaluation(exprs, this);
   }
 
-  private scoped(stmt: Stmt): string[] {
-    return this.names.scope(() => this.write(stmt));
+  #scoped(stmt: Stmt): string[] {
+    return this.#names.scope(() => this.write(stmt));
   }
 
   write(stmt: Stmt): string[] {
     switch (stmt.kind) {
       case 'for':
         return isGpuAxis(stmt.mode)
-          ? this.boundLoop(stmt, stmt.mode)
-          : (this.intrinsics.replace(stmt) ?? this.loop(stmt, () => this.write(stmt.body)));
+          ? this.#boundLoop(stmt, stmt.mode)
+          : (this.#intrinsics.replace(stmt) ?? this.#loop(stmt, () => this.write(stmt.body)));
       case 'store':
-        return this.store(stmt);
+        return this.#store(stmt);
       case 'if':
-        return this.branch(stmt);
+        return this.#branch(stmt);
       case 'block':
-        return this.sequence(stmt.statements);
+        return this.#sequence(stmt.statements);
       case 'allocate':
-        return this.allocation(stmt);
+        return this.#allocation(stmt);
       case 'barrier':
         return ['__syncthreads();'];
       case 'allReduce':
-        return this.allReduce(stmt);
+        return this.#allReduce(stmt);
     }
   }
 
-  private sequence(statements: readonly Stmt[]): string[] {
+  #sequence(statements: readonly Stmt[]): string[] {
     const parts: string[][] = [];
     for (let i = 0; i < statements.length; i++) {
       const [stmt, next] = [statements[i], statements[i + 1]];
       const isPair = stmt.kind === 'if' && next?.kind === 'if' && next.condition === stmt.condition.not();
       if (isPair && !stmt.condition.touchesMemory) {
-        parts.push(this.branch(stmt, next.body));
+        parts.push(this.#branch(stmt, next.body));
         i++;
       } else parts.push(this.write(stmt));
     }
     return parts.flat();
   }
 
-  private branch({ condition, body }: If, otherwise?: Stmt): string[] {
-    const { lines, results } = this.evaluate([condition]);
+  #branch({ condition, body }: If, otherwise?: Stmt): string[] {
+    const { lines, results } = this.#evaluate([condition]);
     const head = `if (${results[0].text})`;
-    const chosen = this.scoped(body);
-    if (otherwise) return [...lines, `${head} {`, ...indent(chosen), ...braces('} else', this.scoped(otherwise))];
+    const chosen = this.#scoped(body);
+    if (otherwise) return [...lines, `${head} {`, ...indent(chosen), ...braces('} else', this.#scoped(otherwise))];
     const isShort = chosen.length === 1 && body.kind === 'store' && head.length + chosen[0].length < 100;
     return [...lines, ...(isShort ? [`${head} ${chosen[0]}`] : braces(head, chosen))];
   }
 
-  private loop({ variable, begin, end, mode }: For, body: () => string[]): string[] {
-    const { lines, results } = this.evaluate([begin, end]);
+  #loop({ variable, begin, end, mode }: For, body: () => string[]): string[] {
+    const { lines, results } = this.#evaluate([begin, end]);
     const limit = results[1].precedence > 3 ? results[1].text : `(${results[1].text})`;
     const unrolls = (mode === 'unrolled' || mode === 'vectorized') && begin.kind === 'const' && end.kind === 'const';
-    return this.names.scope(() => {
-      const name = this.names.declare(variable, loopName(variable.name));
+    return this.#names.scope(() => {
+      const name = this.#names.declare(variable, loopName(variable.name));
       const head = `for (int ${name} = ${results[0].text}; ${name} < ${limit}; ${name}++)`;
       return [...lines, ...(unrolls ? ['#pragma unroll'] : []), ...braces(head, body())];
     });
   }
 
-  private boundLoop({ variable, begin, end, body }: For, axis: GpuAxis): string[] {
-    this.names.alias(variable, positionName(axis));
+  #boundLoop({ variable, begin, end, body }: For, axis: GpuAxis): string[] {
+    this.#names.alias(variable, positionName(axis));
     let inner = body;
     if (end !== variable.extent) inner = { kind: 'if', condition: variable.lt(end), body: inner };
     if (!isConstant(begin, 0)) inner = { kind: 'if', condition: variable.ge(begin), body: inner };
     return this.write(inner);
   }
 
-  private store({ writes }: Store): string[] {
+  #store({ writes }: Store): string[] {
     const [{ buffer, indices, value }] = writes;
-    for (const write of writes) this.intrinsics.checkPlain(write);
+    for (const write of writes) this.#intrinsics.checkPlain(write);
     if (value.lanes > 1 && value.kind === 'load') {
       const ends = [load(buffer, indices.map(firstLane)), load(value.source, value.indices.map(firstLane))];
-      const { lines, results } = this.evaluate(ends);
+      const { lines, results } = this.#evaluate(ends);
       return [...lines, `copy_vector<${value.lanes}>(&${results[0].text}, &${results[1].text});`];
     }
     const values = writes.map((write) => write.value);
-    const { lines, results } = this.evaluate([...values, ...writes.flatMap((write) => write.indices)]);
+    const { lines, results } = this.#evaluate([...values, ...writes.flatMap((write) => write.indices)]);
     const texts = results.map(({ text }) => text);
     const held: string[] = [];
     // A later value may read what an earlier write replaces.
@@ -152,9 +152,9 @@ export class StatementWriter implements Surroundings {
     return [...lines, ...held, ...assignments];
   }
 
-  private allocation({ buffer, body, inside }: Allocate): string[] {
-    const name = this.names.declare(buffer);
-    const { fragments } = this.intrinsics;
+  #allocation({ buffer, body, inside }: Allocate): string[] {
+    const name = this.#names.declare(buffer);
+    const { fragments } = this.#intrinsics;
     const extents = buffer.shape.map((extent) => `[${isConstant(extent, 0) ? 1 : extent}]`);
     if (fragments.has(buffer))
       return [`${ACCUMULATOR_TYPE} ${name}${extents.slice(0, -2).join('')};`, ...this.write(body)];
@@ -181,36 +181,36 @@ export class StatementWriter implements Surroundings {
     return [`${qualifiers.join('')}${typeName(buffer.dtype)} ${name}${extents.join('')};`, ...this.write(body)];
   }
 
-  private allReduce(stmt: AllReduce): string[] {
+  #allReduce(stmt: AllReduce): string[] {
     const { reducer, buffers, indices } = stmt;
-    const exchanges = exchangesOf(stmt, this.launch);
+    const exchanges = exchangesOf(stmt, this.#launch);
     if (exchanges.length === 0) return [];
     const isTuple = buffers.length > 1;
     const write = (): string[] => {
-      const { lines, results } = this.evaluate(buffers.map((buffer) => load(buffer, indices)));
+      const { lines, results } = this.#evaluate(buffers.map((buffer) => load(buffer, indices)));
       const elements = results.map(({ text }) => text);
       const type = isTuple ? 'Tuple' : typeName(buffers[0].dtype);
-      const value = isTuple ? this.names.fresh('tuple') : elements[0];
-      const combine = this.names.scope(() => {
+      const value = isTuple ? this.#names.fresh('tuple') : elements[0];
+      const combine = this.#names.scope(() => {
         const operands = [reducer.left, reducer.right].map((fields, side) => {
-          const name = this.names.fresh('ab'[side]);
-          for (const [i, field] of fields.entries()) this.names.alias(field, isTuple ? `${name}.v${i}` : name);
+          const name = this.#names.fresh('ab'[side]);
+          for (const [i, field] of fields.entries()) this.#names.alias(field, isTuple ? `${name}.v${i}` : name);
           return `${type} ${name}`;
         });
-        const combined = this.evaluate(reducer.combined);
+        const combined = this.#evaluate(reducer.combined);
         const result = combined.results.map(({ text }) => text).join(', ');
         const body = [...combined.lines, `return ${isTuple ? `Tuple{${result}}` : result};`];
         const head = `[](${operands.join(', ')})`;
         return body.length === 1 ? `${head} { ${body[0]} }` : braces(head, body).join('\n');
       });
       const calls = exchanges.flatMap(({ helper, count, stride }) =>
-        `${value} = ${helper}<${count}, ${stride}, ${this.launch.threads}>(${value}, ${combine});`.split('\n'),
+        `${value} = ${helper}<${count}, ${stride}, ${this.#launch.threads}>(${value}, ${combine});`.split('\n'),
       );
       if (!isTuple) return [...lines, ...calls];
       const fields = buffers.map(({ dtype }, i) => `${typeName(dtype)} v${i};`).join(' ');
       const unpack = elements.map((element, i) => `${element} = ${value}.v${i};`);
       return [...lines, `struct Tuple { ${fields} } ${value} = {${elements.join(', ')}};`, ...calls, ...unpack];
     };
-    return isTuple ? braces('', this.names.scope(write)) : write();
+    return isTuple ? braces('', this.#names.scope(write)) : write();
   }
 }

@@ -60,3 +60,8 @@ export function wrapList(open: string, items: readonly string[], close: string, 
   lines[lines.length - 1] += close;
   return lines;
 }
+
+/** The extents of a grid or a block as CUDA writes them, without the 1s at the end. */
+export function withoutTrailingOnes(extents: readonly string[]): string[] {
+  return extents.filter((_, i) => i === 0 || extents.slice(i).some((extent) => extent !== '1'));
+}

@@ -5,7 +5,7 @@ import { type Buffer, type For, isThreadAxis, type Stmt } from '../../../ir/stmt
 import { describeNest, statementsOf } from '../../../ir/traverse-stmt.ts';
 import type { Pass } from '../../../schedule/pass.ts';
 import { exchangesOf } from '../all-reduce.ts';
-import { boundLoops, LIMITS, launchOf, padded } from '../launch.ts';
+import { alignedSharedBytes, boundLoops, LIMITS, launchOf } from '../launch.ts';
 
 function refuse(message: string): never {
   throw new TopiError('schedule', message);
@@ -56,7 +56,7 @@ function sharedBytesOf(nest: Stmt): number {
     if (stmt.kind === 'allReduce') return exchangesOf(stmt, launch).map(({ sharedBytes }) => sharedBytes);
     return stmt.kind === 'allocate' && stmt.buffer.scope === 'shared' && !stmt.inside ? [arrayBytes(stmt.buffer)] : [];
   });
-  return needs.reduce((total, bytes) => total + padded(bytes), 0);
+  return needs.reduce((total, bytes) => total + alignedSharedBytes(bytes), 0);
 }
 
 function checkMemory(nest: Stmt): void {

@@ -3,9 +3,9 @@ import { staticBytes } from '../../../ir/shape.ts';
 import { type Allocate, type Buffer, isGpuAxis, type Stmt } from '../../../ir/stmt.ts';
 import { childrenOf, mapChildren, readsOf, statementsOf, writesOf } from '../../../ir/traverse-stmt.ts';
 import type { Pass } from '../../../schedule/pass.ts';
-import { launchOf, padded } from '../launch.ts';
+import { alignedSharedBytes, launchOf } from '../launch.ts';
 
-const paddedBytes = (buffer: Buffer): number => padded(staticBytes(buffer) ?? Number.NaN);
+const paddedBytes = (buffer: Buffer): number => alignedSharedBytes(staticBytes(buffer) ?? Number.NaN);
 
 /** The statements of `stmt` that have finished for good before `buffer` is first touched. */
 function before(stmt: Stmt, buffer: Buffer): Stmt[] {

@@ -8,9 +8,9 @@ import { type Rule, scheduleFor, stageOf } from '../../../schedule/rule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
 import { Compute, type Reduction } from '../../../te/definition.ts';
 import { LIMITS } from '../launch.ts';
+import { stageOperand } from './block-tiles.ts';
 import { factorOf, operandOf, paddedDepth } from './implicit-product.ts';
 import { matchAttention } from './match-attention.ts';
-import { stageOperand } from './product.ts';
 import { flatAxis, flattening, withStages } from './rewrite.ts';
 import { splitInto } from './spread.ts';
 

@@ -1,17 +1,15 @@
-import type { Axis, Expr, Load } from '../../../ir/expr.ts';
-import { areFixed, estimate, isUnit, pointsIn } from '../../../ir/shape.ts';
-import { loadsOf, uses } from '../../../ir/traverse.ts';
+import type { Axis, Expr } from '../../../ir/expr.ts';
+import { areFixed, isUnit, pointsIn } from '../../../ir/shape.ts';
+import { loadsOf } from '../../../ir/traverse.ts';
 import { addressOf, areContiguous, isDenseAlong, storeAddresses, strideOf } from '../../../schedule/access.ts';
-import { unconditionalParts } from '../../../schedule/caching.ts';
 import { type Rule, scheduleFor, stageOf } from '../../../schedule/rule.ts';
-import type { Stage } from '../../../schedule/stage.ts';
 import { type Compute, isMap } from '../../../te/definition.ts';
 import type { Kernel } from '../../../te/kernel.ts';
 import { WARP } from '../launch.ts';
 import { lanesDividing, lanesFor } from './lanes.ts';
-import { powerOfTwo, THREAD_COUNTS } from './spread.ts';
+import { powerOfTwoWithin, THREAD_COUNTS } from './spread.ts';
 
-function onlyMap({ stages, operands }: Kernel): Compute | undefined {
+export function onlyMap({ stages, operands }: Kernel): Compute | undefined {
   const [stage] = stages;
   return stages.length + operands.length === 1 && isMap(stage.definition) && stage.shape.length > 0 ? stage : undefined;
 }
@@ -52,60 +50,13 @@ export const pointwiseRule: Rule = {
     const [vector, lane] = lanes > 1 ? stage.split(run, { factor: lanes }) : [run];
     const vectors = pointsIn(axes) / lanes;
 
-    const threads = knob('threads', areFixed(axes) ? powerOfTwo(vectors, WARP, 256) : 256, THREAD_COUNTS);
+    const threads = knob('threads', areFixed(axes) ? powerOfTwoWithin(vectors, WARP, 256) : 256, THREAD_COUNTS);
     const steps = knob('steps', vectors > MANY_VECTORS ? 2 : 1, [1, 2, 4, 8]);
     const [blocks, thread] = stage.split(stage.fuse(...axes.slice(0, first), vector), { factor: threads });
     const [step, block] = steps > 1 ? stage.split(blocks, { parts: steps }) : [undefined, blocks];
     if (step) stage.reorder(block, thread, step).unroll(step);
     stage.bind(block, 'blockIdx.x').bind(thread, 'threadIdx.x');
     if (lane) stage.vectorize(lane);
-    return schedule;
-  },
-};
-
-/** Shorter axes would leave most of a tile empty. */
-const MIN_TILED_EXTENT = 8;
-const MAX_TILED_LOADS = 4;
-
-/** A map that reads along one axis and stores along another: tiles turn round in shared memory, so both coalesce. */
-export const transposeRule: Rule = {
-  name: 'transpose',
-  apply(kernel, knob) {
-    const compute = onlyMap(kernel);
-    if (!compute) return undefined;
-    const { definition } = compute;
-    const long = definition.axes.filter(({ extent }) => estimate(extent) >= MIN_TILED_EXTENT);
-    const [address] = storeAddresses(kernel, compute);
-    const stored = long.find((axis) => strideOf(address, axis) === 1);
-    const isTurned = (part: Expr, axis: Axis): part is Load =>
-      part.kind === 'load' && !addressOf(part).touchesMemory && uses(part, stored as Axis) && isDenseAlong(part, axis);
-    const parts = stored ? unconditionalParts(definition) : [];
-    const read = long.find((axis) => axis !== stored && parts.some((part) => isTurned(part, axis)));
-    if (!stored || !read) return undefined;
-
-    const schedule = scheduleFor(kernel);
-    const stage = stageOf(schedule, compute);
-    const others = definition.axes.filter((axis) => axis !== stored && axis !== read);
-    const turned = parts.filter((part) => isTurned(part, read)).slice(0, MAX_TILED_LOADS);
-    const caches = turned.map((part) =>
-      schedule.stage(schedule.cacheExpression(compute.outputs[0], part, [...others, stored, read], 'shared')),
-    );
-    const height = knob('threadRows', 8, [2, 4, 8, 16]);
-
-    stage.reorder(...others, read, stored);
-    const [readTile, storedTile, row, column] = stage.tile(read, stored, WARP, WARP);
-    const block = stage.fuse(...others, readTile, storedTile);
-    stage.bind(block, 'blockIdx.x');
-    const sweep = (tile: Stage, down: Axis, across: Axis): void => {
-      const [step, thread] = tile.split(down, { factor: height });
-      tile.unroll(step).bind(thread, 'threadIdx.y').bind(across, 'threadIdx.x');
-    };
-    sweep(stage, row, column);
-    for (const cache of caches) {
-      const [down, across] = cache.axes.slice(-2);
-      // One element of padding puts each row of a column in a bank of its own.
-      sweep(cache.computeAt(stage, block).storageAlign(down, WARP, 1), down, across);
-    }
     return schedule;
   },
 };

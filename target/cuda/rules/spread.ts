@@ -12,13 +12,13 @@ export const THREAD_COUNTS = [64, 128, 256, 512, 1024];
 export const FULL_GRID = 128;
 
 /** The least power of two that is at least `count`, kept within `[least, most]`. */
-export function powerOfTwo(count: number, least: number, most: number): number {
+export function powerOfTwoWithin(count: number, least: number, most: number): number {
   return Math.max(least, Math.min(most, 2 ** Math.ceil(Math.log2(Math.max(1, count)))));
 }
 
 /** A block size for one thread to each point of `axes`. */
 export const threadsFor = (axes: readonly Axis[]): number =>
-  areFixed(axes) ? powerOfTwo(pointsIn(axes), WARP, 256) : 256;
+  areFixed(axes) ? powerOfTwoWithin(pointsIn(axes), WARP, 256) : 256;
 
 /** Makes `axes` the stage's outermost loops, and gives each of their points a thread. Neighbours get neighbours. */
 export function spread(stage: Stage, axes: readonly Axis[], threads: number): [block: Axis, thread: Axis] {

@@ -4,14 +4,14 @@ import type { Stage } from '../../../schedule/stage.ts';
 import type { Compute } from '../../../te/definition.ts';
 import type { Kernel } from '../../../te/kernel.ts';
 import { factorsOf } from '../../../te/patterns.ts';
+import type { Machine } from './machine.ts';
 import { packVectors, prepareScalars } from './operands.ts';
 import { isPackedAhead, packWhole } from './packing.ts';
 import { vectorizeMap } from './pointwise.ts';
 import { type Product, productAlong } from './product.ts';
-import { gather, reduceWithinRows, shareRows, vectorizeWithinRow } from './row-loops.ts';
+import { computeInRows, reduceWithinRows, shareRows, vectorizeWithinRow } from './row-loops.ts';
 import { spreadOverTasks, workOf } from './tasks.ts';
 import { chooseTile, finishTile } from './tile.ts';
-import type { Machine } from './walk.ts';
 
 /** The queries that share each pass over the keys and the values: the height of a register tile. */
 const MAX_ROWS = 4;
@@ -68,7 +68,7 @@ export const attentionRule = (machine: Machine): Rule => ({
     const batch = outer.slice(0, -1);
     const packsInTask = packs.length > 0 && pointsIn(batch) > 1;
     spreadOverTasks(leader, packsInTask ? batch : outer, work, true);
-    gather(kernel, inside, leader, outer.at(-1));
+    computeInRows(kernel, inside, leader, outer.at(-1));
     for (const packed of packs) {
       if (packsInTask) packed.computeAt(leader, batch[batch.length - 1]);
       else packWhole(packed);

@@ -4,13 +4,13 @@ import type { Schedule } from '../../../schedule/schedule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
 import type { Kernel } from '../../../te/kernel.ts';
 import { chooseBlocks, splitEvenly, tileRows } from './blocking.ts';
+import type { Machine } from './machine.ts';
 import { packVectors, prepareScalars } from './operands.ts';
 import { isPackedAhead, packWhole } from './packing.ts';
 import { vectorizeMap } from './pointwise.ts';
 import { chooseProduct, type Product } from './product.ts';
 import { workOf } from './tasks.ts';
 import { chooseTile, finishTile } from './tile.ts';
-import type { Machine } from './walk.ts';
 
 // A product or a convolution, as a grid of register tiles:
 //

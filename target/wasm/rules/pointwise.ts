@@ -7,8 +7,9 @@ import { storeAddresses } from '../../../schedule/access.ts';
 import { type Rule, scheduleFor, stageOf } from '../../../schedule/rule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
 import { caseAxes } from '../../../te/patterns.ts';
+import type { Machine } from './machine.ts';
 import { spreadOverTasks, workOf } from './tasks.ts';
-import { cheapestRun, isContiguousOnlyAlong, lanesFor, type Machine, type Run, runsOf, walkOf } from './walk.ts';
+import { cheapestRun, isContiguousOnlyAlong, lanesFor, type Run, runsOf, walkOf } from './walk.ts';
 
 /** The side of a block in a transpose: one cache line of `float32`. */
 const BLOCK = 16;

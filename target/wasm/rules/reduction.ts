@@ -6,8 +6,9 @@ import type { Schedule } from '../../../schedule/schedule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
 import { type Compute, exprsIn } from '../../../te/definition.ts';
 import type { Kernel } from '../../../te/kernel.ts';
+import type { Machine } from './machine.ts';
 import { spreadOverTasks, workOf } from './tasks.ts';
-import { cheapestRun, lanesFor, type Machine, type Run, runsOf, vectorCost, type Walk, walkOf } from './walk.ts';
+import { cheapestRun, lanesFor, type Run, runsOf, vectorCost, type Walk, walkOf } from './walk.ts';
 
 /** Additions in flight at once: four hide the latency of one. */
 const CHAINS = 4;

@@ -6,9 +6,10 @@ import type { Schedule } from '../../../schedule/schedule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
 import type { Compute } from '../../../te/definition.ts';
 import type { Kernel } from '../../../te/kernel.ts';
+import type { Machine } from './machine.ts';
 import { lanesForFormula, vectorizeMap } from './pointwise.ts';
 import { reduceAlongLanes, runAcross } from './reduction.ts';
-import { lanesFor, type Machine } from './walk.ts';
+import { lanesFor } from './walk.ts';
 
 // Several stages under shared outer axes. All of them run for one small block of rows before the next block starts,
 // so what passes between them never leaves the cache.
@@ -79,7 +80,7 @@ export function shareRows(
 }
 
 /** Computes every stage in the innermost of the shared loops. */
-export function gather(kernel: Kernel, stages: readonly Stage[], leader: Stage, site: Axis | undefined): void {
+export function computeInRows(kernel: Kernel, stages: readonly Stage[], leader: Stage, site: Axis | undefined): void {
   if (!site) return;
   const isRoot = ({ record }: Stage): boolean => kernel.roots.includes(record.op);
   for (const stage of stages.filter((each) => isRoot(each) && each !== leader)) stage.computeWith(leader, site);

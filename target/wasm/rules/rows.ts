@@ -6,9 +6,10 @@ import type { Schedule } from '../../../schedule/schedule.ts';
 import { exprsIn } from '../../../te/definition.ts';
 import type { Kernel } from '../../../te/kernel.ts';
 import { axesWithinRow } from '../../../te/kernel.ts';
-import { gather, reduceWithinRows, shareRows, vectorizeWithinRow } from './row-loops.ts';
+import type { Machine } from './machine.ts';
+import { computeInRows, reduceWithinRows, shareRows, vectorizeWithinRow } from './row-loops.ts';
 import { spreadOverTasks, workOf } from './tasks.ts';
-import { cheapestRun, lanesFor, type Machine, runsOf, vectorCost, walkOf } from './walk.ts';
+import { cheapestRun, lanesFor, runsOf, vectorCost, walkOf } from './walk.ts';
 
 /** A longer row of a map is computed again by each reader instead of being kept. */
 const MAX_KEPT_ELEMENTS = 1 << 15;
@@ -40,7 +41,7 @@ function acrossRows(kernel: Kernel, schedule: Schedule, position: number, lanes:
       stage.transformLayout((...axes) => [...axes.toSpliced(position, 1), axes[position]]);
   }
   spreadOverTasks(leader, outer, work, true);
-  gather(
+  computeInRows(
     kernel,
     members.map(({ stage }) => stage),
     leader,
@@ -62,7 +63,7 @@ function alongRows(kernel: Kernel, schedule: Schedule, machine: Machine, work: n
     else vectorizeWithinRow(kernel, member, machine);
   }
   spreadOverTasks(leader, outer, work, true);
-  gather(kernel, [...caches, ...members.map(({ stage }) => stage)], leader, outer.at(-1));
+  computeInRows(kernel, [...caches, ...members.map(({ stage }) => stage)], leader, outer.at(-1));
 }
 
 /** Softmax, normalisations, and any other reductions that share their rows with their consumers. */

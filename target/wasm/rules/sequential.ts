@@ -3,9 +3,10 @@ import { estimate } from '../../../ir/shape.ts';
 import { storeAddresses } from '../../../schedule/access.ts';
 import { type Rule, scheduleFor, stageOf } from '../../../schedule/rule.ts';
 import { exprsIn } from '../../../te/definition.ts';
+import type { Machine } from './machine.ts';
 import { packConstants } from './packing.ts';
 import { spreadOverTasks, workOf } from './tasks.ts';
-import { cheapestRun, lanesFor, type Machine, notConstantIn, walkOf } from './walk.ts';
+import { cheapestRun, lanesFor, notConstantIn, walkOf } from './walk.ts';
 
 const BATCH_ROWS = 8;
 

@@ -4,10 +4,11 @@ import { storeAddresses } from '../../../schedule/access.ts';
 import type { Rule } from '../../../schedule/rule.ts';
 import { exprsIn } from '../../../te/definition.ts';
 import { slidingAxes } from '../../../te/patterns.ts';
+import type { Machine } from './machine.ts';
 import { packConstants } from './packing.ts';
 import { soleReduction } from './reduction.ts';
 import { spreadOverTasks, workOf } from './tasks.ts';
-import { cheapestRun, lanesFor, type Machine, notConstantIn, type Run, walkOf } from './walk.ts';
+import { cheapestRun, lanesFor, notConstantIn, type Run, walkOf } from './walk.ts';
 
 const MAX_UNROLLED_TAPS = 9;
 

@@ -2,7 +2,8 @@ import type { Axis } from '../../../ir/expr.ts';
 import { estimate } from '../../../ir/shape.ts';
 import type { Knob } from '../../../schedule/rule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
-import { lanesFor, type Machine, type Run } from './walk.ts';
+import type { Machine } from './machine.ts';
+import { lanesFor, type Run } from './walk.ts';
 
 export interface Tile {
   readonly rows: number;

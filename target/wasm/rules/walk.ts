@@ -6,12 +6,6 @@ import { addressOf, areContiguous, linearIn, strideOf } from '../../../schedule/
 import type { Kernel } from '../../../te/kernel.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 
-/** What the rules know about the engine. */
-export interface Machine {
-  /** The `float32` lanes of one register. */
-  readonly lanes: number;
-}
-
 /** Neighbouring axes that every access walks as if they were one. */
 export type Run = readonly Axis[];
 

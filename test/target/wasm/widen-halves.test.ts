@@ -4,7 +4,7 @@ import { Value } from '../../../ir/expr.ts';
 import { fromBfloat16Bits, fromFloat16Bits, narrowing } from '../../../ir/scalar.ts';
 import { makeBuffer, store } from '../../../ir/stmt.ts';
 import { nodesOf } from '../../../ir/traverse.ts';
-import { halfWidener, widenHalves } from '../../../target/wasm/widen-halves.ts';
+import { halfWidener, widenHalves } from '../../../target/wasm/passes/widen-halves.ts';
 import { asFunction, withFma } from '../../support/expressions.ts';
 import { randomStream } from '../../support/tensors.ts';
 

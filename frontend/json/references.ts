@@ -31,10 +31,29 @@ export function definitionsOf({ inputs, constants, nodes }: GraphFile, { locate 
 }
 
 /** How a message about the undefined value `name` ends. */
-export function undefinedAdvice(name: string, { nodes }: GraphFile, definitions: ReadonlyMap<string, Path>): string {
+function undefinedAdvice(name: string, { nodes }: GraphFile, definitions: ReadonlyMap<string, Path>): string {
   const results = nodes.find((node) => node.name === name)?.outputs;
   if (results) return `; the results of that node are ${results.map(quote).join(', ')}`;
   return quotingAdvice(name) || suggestion(name, definitions.keys());
+}
+
+/** Refuses names in `outputs` and `together` that stand for nothing. */
+export function checkReferences(file: GraphFile, definitions: ReadonlyMap<string, Path>, { locate }: Document): void {
+  const listed = new Set<string>();
+  for (const [i, name] of file.outputs.entries()) {
+    const subject = (): string => `${locate(['outputs', i])} the output ${quote(name)}`;
+    if (listed.has(name)) throw new TopiError('model', `${subject()} is listed twice`);
+    listed.add(name);
+    if (definitions.has(name)) continue;
+    throw new TopiError('model', `${subject()} is not defined${undefinedAdvice(name, file, definitions)}`);
+  }
+  const nodes = new Set(file.nodes.map(({ name }) => name));
+  for (const [i, names] of (file.together ?? []).entries()) {
+    const unknown = names.find((name) => !nodes.has(name));
+    if (unknown === undefined) continue;
+    const problem = `"together" lists ${quote(unknown)}, which is not a node${suggestion(unknown, nodes)}`;
+    throw new TopiError('model', `${locate(['together', i])} ${problem}`);
+  }
 }
 
 /** The positions of the nodes, each after those that it reads. Refuses undefined values and cycles. */

@@ -1,10 +1,10 @@
-import { bitcast, constant, fault, withOperands } from '../../ir/construct.ts';
-import { bytesOf, isHalf } from '../../ir/dtype.ts';
-import type { BinaryOp, Expr, UnaryOp } from '../../ir/expr.ts';
-import { encoding } from '../../ir/scalar.ts';
-import { rewriter } from '../../ir/traverse.ts';
-import { mapExprs } from '../../ir/traverse-stmt.ts';
-import type { Pass } from '../../schedule/pass.ts';
+import { bitcast, constant, fault, withOperands } from '../../../ir/construct.ts';
+import { bytesOf, isHalf } from '../../../ir/dtype.ts';
+import type { BinaryOp, Expr, UnaryOp } from '../../../ir/expr.ts';
+import { encoding } from '../../../ir/scalar.ts';
+import { rewriter } from '../../../ir/traverse.ts';
+import { mapExprs } from '../../../ir/traverse-stmt.ts';
+import type { Pass } from '../../../schedule/pass.ts';
 import { halfFormat, onTheWayTo } from './half-formats.ts';
 
 /** Operations whose result is a value of their operands' type without any rounding. */

@@ -1,9 +1,9 @@
-import { load } from '../../ir/construct.ts';
-import type { Source } from '../../ir/expr.ts';
-import { volume } from '../../ir/shape.ts';
-import { proves } from '../../ir/simplify.ts';
-import { allocate, type Buffer, block, type For, makeBuffer, type Stmt, store } from '../../ir/stmt.ts';
-import { loadRewriter, nodesOf } from '../../ir/traverse.ts';
+import { load } from '../../../ir/construct.ts';
+import type { Source } from '../../../ir/expr.ts';
+import { volume } from '../../../ir/shape.ts';
+import { proves } from '../../../ir/simplify.ts';
+import { allocate, type Buffer, block, type For, makeBuffer, type Stmt, store } from '../../../ir/stmt.ts';
+import { loadRewriter, nodesOf } from '../../../ir/traverse.ts';
 import {
   type Access,
   exprsOf,
@@ -13,8 +13,8 @@ import {
   readsOf,
   statementsOf,
   writesOf,
-} from '../../ir/traverse-stmt.ts';
-import type { Pass } from '../../schedule/pass.ts';
+} from '../../../ir/traverse-stmt.ts';
+import type { Pass } from '../../../schedule/pass.ts';
 
 // V8 spills a value where it is defined, and an accumulator is defined inside its loop. So if a long epilogue makes
 // any of a tile wait in memory, every step of the reduction stores it, and runs at half speed. Writing the tile out
@@ -27,7 +27,7 @@ const hasSerialLoop = (stmt: Stmt): boolean =>
   statementsOf(stmt).some((inner) => inner.kind === 'for' && !isTileLoop(inner));
 
 /** `body` with its last statement reading copies of `accumulators`, if that is an epilogue of over `longest` operations. */
-function stage(accumulators: readonly Buffer[], body: Stmt, longest: number): Stmt | undefined {
+function fromCopy(accumulators: readonly Buffer[], body: Stmt, longest: number): Stmt | undefined {
   const parts = body.kind === 'block' ? body.statements : [];
   const [reduction, epilogue] = [parts.slice(0, -1), parts.at(-1)];
   if (!epilogue || !reduction.some(hasSerialLoop)) return undefined;
@@ -78,7 +78,7 @@ export function stageEpilogues(longest: number): Pass {
     let body = stmt;
     for (; body.kind === 'allocate'; body = body.body) buffers.push(body.buffer);
     const inner = mapChildren(body, run);
-    return (buffers.length > 0 ? stage(buffers, inner, longest) : undefined) ?? allocate(buffers, inner);
+    return (buffers.length > 0 ? fromCopy(buffers, inner, longest) : undefined) ?? allocate(buffers, inner);
   };
   return { name: 'stage-epilogues', run };
 }

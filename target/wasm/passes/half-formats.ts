@@ -1,6 +1,6 @@
-import { bitcast, constant, select, unary } from '../../ir/construct.ts';
-import { bytesOf, type DType, isInteger, isUnsigned } from '../../ir/dtype.ts';
-import type { Expr } from '../../ir/expr.ts';
+import { bitcast, constant, select, unary } from '../../../ir/construct.ts';
+import { bytesOf, type DType, isInteger, isUnsigned } from '../../../ir/dtype.ts';
+import type { Expr } from '../../../ir/expr.ts';
 
 /** A 16-bit float type, in terms of `float32` and integer arithmetic. Rounding is to nearest, ties to even. */
 export interface HalfFormat {

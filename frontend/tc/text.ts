@@ -5,7 +5,7 @@ const EXCERPT_WIDTH = 100;
 const placedErrors = new WeakSet<TopiError>();
 
 /** The text of a program, which gives errors their place in it. */
-export class Source {
+export class ProgramText {
   readonly file: string;
   readonly text: string;
 

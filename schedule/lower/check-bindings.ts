@@ -1,0 +1,30 @@
+import { isBlockAxis, isGpuAxis } from '../../ir/stmt.ts';
+import { sharedDepth } from '../loop-primitives.ts';
+import { describeAxis, describeStage, listAxes, modeOf, refuse, type StageRecord } from '../record.ts';
+
+/** Followers run only in the blocks of the loops that they share. */
+export function checkBlocks(all: readonly StageRecord[], family: readonly StageRecord[]): void {
+  const sites = family.flatMap(({ leader }) => leader ?? []);
+  const depth = Math.min(...sites.map(({ stage, axis }) => stage.leaves.indexOf(axis) + 1));
+  for (const record of family.filter((member) => sharedDepth(all, member) > 0)) {
+    const late = record.leaves.slice(depth).find((leaf) => isBlockAxis(modeOf(record, leaf)));
+    if (late)
+      refuse(
+        `bind ${describeAxis(record, late)} to a block`,
+        'computeWith does not share that loop',
+        'Share the loops down to the last one that is bound to a block',
+      );
+  }
+}
+
+/** With no binding, one GPU thread would do all the work, which nobody means. */
+export function checkBound(root: StageRecord, family: readonly StageRecord[]): void {
+  const bindable = root.leaves.filter((leaf) => root.roles.get(leaf) !== 'ordered');
+  if (bindable.length === 0 || family.some(({ modes }) => [...modes.values()].some(isGpuAxis))) return;
+  const elsewhere = root.isOutput ? '' : ', or inline the stage, or compute it at an axis of its reader';
+  refuse(
+    `run ${describeStage(root)} on a GPU`,
+    'none of its axes is bound',
+    `Bind some of ${listAxes(bindable)} to blockIdx.x and threadIdx.x${elsewhere}`,
+  );
+}

@@ -1,0 +1,18 @@
+import { load } from '../../ir/construct.ts';
+import { axesFor } from '../../te/compute.ts';
+import { Compute } from '../../te/definition.ts';
+import type { Tensor } from '../../te/tensor.ts';
+import * as primitives from '../loop-primitives.ts';
+import { makeRecord, type StageRecord } from '../record.ts';
+
+const COPY_WIDTH = 128;
+
+/** The stage that starts a scatter's output as a copy of its base, spread over the machine as the scatter is. */
+export function copyOfBase(record: StageRecord, base: Tensor, gpu = false): StageRecord {
+  const axes = axesFor(base.shape);
+  const copy = makeRecord(new Compute({ axes, values: [load(base, axes)] }, { name: `${record.op.name}.base` }), true);
+  if (axes.length === 0) return copy;
+  const [outer, inner] = primitives.split([copy], copy, primitives.fuse([copy], copy, axes), { factor: COPY_WIDTH });
+  copy.modes.set(outer, gpu ? 'blockIdx.x' : 'parallel').set(inner, gpu ? 'threadIdx.x' : 'vectorized');
+  return copy;
+}

@@ -1,0 +1,44 @@
+import type { Expr } from '../../../ir/expr.ts';
+import type { Call, Place, Program } from '../../../ir/program.ts';
+import { LIMITS } from '../launch.ts';
+import type { HostSizes } from './host-sizes.ts';
+import { type KernelCode, mayExceedGrid } from './kernel.ts';
+import { commentText, withoutTrailingOnes, wrapList } from './text.ts';
+
+/** As many addresses as `write_addresses` takes at once. */
+const ADDRESSES_PER_LAUNCH = 256;
+
+function addressOf(place: Place): string {
+  if (place.kind === 'weight') return `model->weights + ${place.offset}`;
+  return place.kind === 'slot' ? `arena + slots[${place.index}]` : `${place.kind}s[${place.index}]`;
+}
+
+export function launchLines({ kernels }: Program, call: Call, kernel: KernelCode, sizes: HostSizes): string[] {
+  const { grid, block, threads } = kernel.launch;
+  if (threads === 0) return [];
+  const dim3 = (extents: readonly string[]): string => `dim3(${withoutTrailingOnes(extents).join(', ')})`;
+  const capped = (extent: Expr, i: number): Expr =>
+    mayExceedGrid(extent, i) ? extent.min(LIMITS.blocksInYAndZ) : extent;
+  const blocks = grid.map((extent, i) =>
+    extent.kind === 'const' ? sizes.text(capped(extent, i)) : `unsigned(${sizes.text(capped(extent, i))})`,
+  );
+  const start = (items: readonly string[]): string[] =>
+    wrapList('if (status == cudaSuccess) status = launch(', items, ');');
+  const addresses = call.args.map(addressOf);
+  const lines = [`TOPI_BEFORE_KERNEL(${call.kernel}); // ${commentText(kernels[call.kernel].name)}`];
+  for (let at = 0; kernel.takesTable && at < addresses.length; at += ADDRESSES_PER_LAUNCH) {
+    const some = addresses.slice(at, at + ADDRESSES_PER_LAUNCH);
+    const list = some.map(
+      (address, i) => `${i === 0 ? 'Addresses{{' : ''}${address}${i + 1 === some.length ? '}}' : ''}`,
+    );
+    lines.push(
+      ...start(['write_addresses', 'dim3(1)', 'dim3(1)', 'stream', `arena + ${8 + 8 * at}`, ...list, `${some.length}`]),
+    );
+  }
+  const values = [
+    ...(kernel.takesTable ? ['arena + 8'] : addresses),
+    ...kernel.sizes.map((size) => sizes.text(size)),
+    ...(kernel.faults ? ['workspace'] : []),
+  ];
+  return [...lines, ...start([kernel.name, dim3(blocks), dim3(block.map(String)), 'stream', ...values])];
+}

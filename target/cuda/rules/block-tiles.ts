@@ -1,0 +1,70 @@
+// How a block takes a tile of a product, whatever then multiplies it.
+
+import { bytesOf } from '../../../ir/dtype.ts';
+import type { Axis } from '../../../ir/expr.ts';
+import { areFixed, pointsIn } from '../../../ir/shape.ts';
+import { BLOCK_AXES } from '../../../ir/stmt.ts';
+import { type Knob, stageOf } from '../../../schedule/rule.ts';
+import type { Schedule } from '../../../schedule/schedule.ts';
+import type { Stage } from '../../../schedule/stage.ts';
+import type { ImplicitProduct, Operand } from './implicit-product.ts';
+import { cooperate, FULL_GRID } from './spread.ts';
+
+/** A block's tile: its warps down and across, and how often each repeats its own smallest tile down and across. */
+export interface Tiling {
+  readonly warps: readonly [number, number];
+  readonly repeats: readonly [number, number];
+}
+
+/** With fewer rows or columns than this, a product is better treated as matrix-vector products. */
+const MIN_SIDE = 5;
+/** An axis that depends on a symbol is taken to be at least this long. */
+const SYMBOLIC_SIDE = 256;
+
+const sideOf = (axis: Axis): number =>
+  areFixed([axis]) ? pointsIn([axis]) : Math.max(SYMBOLIC_SIDE, pointsIn([axis]));
+export const isMatrix = ({ axes: [, row, column] }: ImplicitProduct): boolean =>
+  Math.min(sideOf(row), sideOf(column)) >= MIN_SIDE;
+export const tileOf = ({ warps, repeats }: Tiling, unit: readonly number[]): number[] =>
+  unit.map((side, i) => side * warps[i] * repeats[i]);
+
+/** The first of `tilings`, which come largest first, that fills the GPU and is not mostly padding. */
+export function chooseTiling(
+  { axes: [batch, ...sides] }: ImplicitProduct,
+  tilings: readonly Tiling[],
+  unit: readonly number[],
+  knob: Knob,
+): Tiling {
+  const suits = (tiling: Tiling): boolean => {
+    const tile = tileOf(tiling, unit);
+    const counts = sides.map((axis, i) => Math.ceil(sideOf(axis) / tile[i]));
+    const isFull = sides.every((axis, i) => sideOf(axis) >= 0.7 * counts[i] * tile[i]);
+    return isFull && pointsIn([batch]) * counts[0] * counts[1] >= FULL_GRID;
+  };
+  const usual = tilings.findIndex((tiling, i) => suits(tiling) || i + 1 === tilings.length);
+  return tilings[knob('tiling', usual, [...tilings.keys()])];
+}
+
+export function bindBlocks(stage: Stage, batch: Axis, row: Axis, column: Axis): void {
+  // Only x has room for any number of blocks, so it goes to an axis that depends on a symbol.
+  const axes = [column, row, batch].sort((a, b) => Number(areFixed([a])) - Number(areFixed([b])));
+  for (const [i, axis] of axes.entries()) stage.bind(axis, BLOCK_AXES[i]);
+}
+
+/** Has the block copy a tile of `operand` into shared memory at each step of `reader`. Padding spreads the banks. */
+export function stageOperand(
+  schedule: Schedule,
+  operand: Operand,
+  reader: Stage,
+  step: Axis,
+  threads: readonly number[],
+): Stage {
+  const stage = stageOf(schedule, operand.compute);
+  const padding = 16 / bytesOf(operand.compute.outputs[0].dtype);
+  stage
+    .computeAt(reader, step)
+    .setScope('shared')
+    .storageAlign(stage.axes[1], 2 * padding, padding);
+  cooperate(stage, [stage.axes[0], ...operand.fetchOrder], threads, operand.lanes);
+  return stage;
+}

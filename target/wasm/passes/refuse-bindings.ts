@@ -1,0 +1,15 @@
+import { quote, TopiError } from '../../../ir/errors.ts';
+import { isGpuAxis } from '../../../ir/stmt.ts';
+import { describeNest, statementsOf } from '../../../ir/traverse-stmt.ts';
+import type { Pass } from '../../../schedule/pass.ts';
+
+export const refuseBindings: Pass = {
+  name: 'check',
+  run: (nest) => {
+    const bound = statementsOf(nest).find((stmt) => stmt.kind === 'for' && isGpuAxis(stmt.mode));
+    if (bound?.kind !== 'for') return nest;
+
+    const cause = `cannot bind axis ${quote(bound.variable.name)} of ${describeNest(bound)} to ${bound.mode}: wasm has no GPU blocks or threads`;
+    throw new TopiError('schedule', `${cause}.\nUse parallel or vectorize instead, or build with the target cuda.`);
+  },
+};
