@@ -10,7 +10,8 @@ export { broadcastConstraint, broadcastShapes, isBroadcastable } from './ir/broa
 export type { DType, TensorValue } from './ir/dtype.ts';
 export { type ErrorCode, TopiError } from './ir/errors.ts';
 export type { CudaImplementation, Intrinsic, TileText } from './ir/intrinsic.ts';
-export { fromBfloat16Bits, fromFloat16Bits, tensorOf, toBfloat16Bits, toFloat16Bits } from './ir/scalar.ts';
+export { fromBfloat16Bits, fromFloat16Bits, toBfloat16Bits, toFloat16Bits } from './ir/scalar.ts';
+export { tensorOf } from './ir/tensor-of.ts';
 export type { Manifest } from './runtime/manifest.ts';
 export type { Model, PreparedRun, WasmLoadOptions, WasmModel } from './runtime/model.ts';
 export { defineIntrinsic, type IntrinsicDefinition, tensorCores } from './schedule/intrinsics.ts';

@@ -3,10 +3,11 @@ import { inContext, quote, TopiError } from '../ir/errors.ts';
 import type { Expr } from '../ir/expr.ts';
 import { dimension } from '../ir/shape.ts';
 import { suggestion } from '../ir/spelling.ts';
+import { fittingTensor } from '../ir/tensor-of.ts';
 import { warn } from '../ir/warnings.ts';
 import { constant, placeholder, size } from '../te/sources.ts';
 import type { Tensor } from '../te/tensor.ts';
-import { convertValue, fittingTensor } from './convert.ts';
+import { convertValue } from './convert.ts';
 import type { Extent, Literal, ReadOptions } from './options.ts';
 
 export interface DeclaredInput {

@@ -1,6 +1,6 @@
 import { ARRAYS, bytesIn, bytesOf, type DType, elementCount, type TensorValue } from '../ir/dtype.ts';
 import { inContext, quote, TopiError } from '../ir/errors.ts';
-import { scalarsOf, tensorOf } from '../ir/scalar.ts';
+import { packElements, scalarsOf } from '../ir/scalar.ts';
 import { toShape } from '../ir/shape.ts';
 import { isLfsPointer, LFS_ADVICE } from './source.ts';
 
@@ -106,7 +106,7 @@ export function decodeNpy(bytes: Uint8Array): TensorValue {
 
 /** A tensor as an .npy file. NumPy has no `bfloat16`, so that is written as the equal `float32`. */
 export function encodeNpy(given: TensorValue): Uint8Array {
-  const value = given.dtype === 'bfloat16' ? tensorOf('float32', given.shape, scalarsOf(given)) : given;
+  const value = given.dtype === 'bfloat16' ? packElements('float32', given.shape, scalarsOf(given)) : given;
   const [code] = [...CODES].find(([, dtype]) => dtype === value.dtype) as [string, DType];
   const descr = `${bytesOf(value.dtype) === 1 ? '|' : '<'}${code}`;
   const shape = `(${value.shape.join(', ')}${value.shape.length === 1 ? ',' : ''})`;

@@ -1,4 +1,5 @@
-import { bytesOf, type DType, integerRange, isDType, isFloat, isInteger, type Scalar } from './dtype.ts';
+import { bytesOf, type DType, integerRange, isFloat, isInteger, type Scalar } from './dtype.ts';
+import { checkedType } from './dtype-names.ts';
 import { TopiError } from './errors.ts';
 import {
   Binary,
@@ -169,7 +170,7 @@ export function ceilDiv(a: Expr, divisor: ExprLike): Expr {
 }
 
 export function cast(operand: ExprLike, dtype: DType): Expr {
-  if (!isDType(dtype)) throw new TopiError('type', `there is no type ${JSON.stringify(dtype)}`);
+  checkedType(dtype);
   const a = toExpr(operand, typeof operand === 'number' ? 'float64' : undefined);
   if (a.dtype === dtype) return a;
   if (a.kind === 'const') return constant(conversion(a.dtype, dtype)(a.value), dtype);

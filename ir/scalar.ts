@@ -3,7 +3,6 @@ import {
   bytesOf,
   type DType,
   integerRange,
-  isBigInteger,
   isFloat,
   isUnsigned,
   type Scalar,
@@ -58,9 +57,9 @@ export function narrowing(dtype: DType): (value: Scalar) => Scalar {
     case 'float64':
       return Number;
     case 'int64':
-      return (value) => BigInt.asIntN(64, BigInt(value));
+      return (value) => BigInt.asIntN(64, wholePart(value));
     case 'uint64':
-      return (value) => BigInt.asUintN(64, BigInt(value));
+      return (value) => BigInt.asUintN(64, wholePart(value));
     default: {
       const low = (value: Scalar): number => (typeof value === 'number' ? value : Number(BigInt.asIntN(32, value)));
       return isUnsigned(dtype)
@@ -69,6 +68,9 @@ export function narrowing(dtype: DType): (value: Scalar) => Scalar {
     }
   }
 }
+
+const wholePart = (value: Scalar): bigint =>
+  typeof value === 'bigint' ? value : BigInt(Number.isFinite(value) ? trunc(value) : 0);
 
 /** A double that rounds to the same float32 as `value`: the bits that a double would lose are kept as one. */
 function withStickyBit(value: bigint): number {
@@ -97,11 +99,11 @@ export function scalarsOf({ dtype, data }: TensorValue): ArrayLike<Scalar> {
 export function encoding(dtype: DType): (value: Scalar) => Scalar {
   if (dtype === 'float16') return (value) => toFloat16Bits(Number(value));
   if (dtype === 'bfloat16') return (value) => toBfloat16Bits(Number(value));
-  return isBigInteger(dtype) ? BigInt : narrowing(dtype);
+  return narrowing(dtype);
 }
 
-/** Makes a tensor value from its elements in row-major order, rounding or wrapping them to `dtype`. */
-export function tensorOf<D extends DType>(
+/** A tensor of as many `elements` as `shape` has, rounded or wrapped to `dtype`. */
+export function packElements<D extends DType>(
   dtype: D,
   shape: readonly number[],
   elements: ArrayLike<Scalar>,

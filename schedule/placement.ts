@@ -22,7 +22,7 @@ export function producersIn(all: readonly StageRecord[], record: StageRecord): S
   return all.filter(({ op }) => ops.has(op));
 }
 
-export const readersIn = (all: readonly StageRecord[], record: StageRecord): StageRecord[] =>
+const readersIn = (all: readonly StageRecord[], record: StageRecord): StageRecord[] =>
   all.filter((other) => tensorsRead(other).some(({ op }) => op === record.op));
 
 const upstreamOf = (all: readonly StageRecord[], records: readonly StageRecord[]): StageRecord[] =>

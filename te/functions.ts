@@ -1,9 +1,11 @@
 import { binary, bool, literal, unary } from '../ir/construct.ts';
 import { type DType, isFloat } from '../ir/dtype.ts';
+import { checkedType } from '../ir/dtype-names.ts';
 import type { Expr, ExprLike } from '../ir/expr.ts';
 
 /** A constant of the given type. */
-export const scalar = (value: number | bigint | boolean, dtype: DType = 'float32'): Expr => literal(value, dtype);
+export const scalar = (value: number | bigint | boolean, dtype: DType = 'float32'): Expr =>
+  literal(value, checkedType(dtype));
 
 /** The square root. */
 export const sqrt = (x: ExprLike): Expr => unary('sqrt', x);

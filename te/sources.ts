@@ -1,5 +1,6 @@
 import { size as symbol } from '../ir/construct.ts';
-import { ARRAYS, DTYPES, type DType, elementCount, isDType, isInteger, type TensorValue } from '../ir/dtype.ts';
+import { ARRAYS, type DType, elementCount, isInteger, type TensorValue } from '../ir/dtype.ts';
+import { checkedType } from '../ir/dtype-names.ts';
 import { inContext, quote, TopiError } from '../ir/errors.ts';
 import type { Expr, Size } from '../ir/expr.ts';
 import { type DimLike, printShape, toShape } from '../ir/shape.ts';
@@ -17,11 +18,6 @@ export interface PlaceholderOptions {
   readonly dtype?: DType;
   /** For an integer of rank 0: the size that takes its value on each run. */
   readonly binds?: Size;
-}
-
-function checkedType(dtype: DType): DType {
-  if (isDType(dtype)) return dtype;
-  throw new TopiError('type', `there is no type ${JSON.stringify(dtype)}; the types are ${DTYPES.join(', ')}`);
 }
 
 /** An input of the model. */

@@ -3,7 +3,7 @@ import { literal } from '../ir/construct.ts';
 import type { DType } from '../ir/dtype.ts';
 import { inContext, quote, TopiError } from '../ir/errors.ts';
 import { type Const, isExpr } from '../ir/expr.ts';
-import { tensorOf } from '../ir/scalar.ts';
+import { packElements } from '../ir/scalar.ts';
 import { suggestion } from '../ir/spelling.ts';
 import { currentScope, originScope } from '../te/scope.ts';
 import { constant } from '../te/sources.ts';
@@ -96,7 +96,7 @@ function checkOperands(operator: Operator, given: readonly unknown[]): (Tensor |
     if (operand === undefined || operand instanceof Tensor) return operand;
     if (!isLiteral(operand)) throw new TopiError('type', `needs a te tensor as ${quote(name)}, not ${show(operand)}`);
     const dtype = ownType(i) ?? alike[0]?.dtype ?? (typeof operand === 'boolean' ? 'bool' : 'float32');
-    return constant(tensorOf(dtype, [], [(literal(operand, dtype) as Const).value]), { name: String(operand) });
+    return constant(packElements(dtype, [], [(literal(operand, dtype) as Const).value]), { name: String(operand) });
   });
 }
 

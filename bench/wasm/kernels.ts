@@ -1,4 +1,4 @@
-import { tensorOf } from '../../ir/scalar.ts';
+import { tensorOf } from '../../ir/tensor-of.ts';
 import type { OnnxWriter } from './onnx-writer.ts';
 import type { TfjsProgram } from './peers.ts';
 

@@ -10,7 +10,7 @@ import {
 } from 'onnx-buf';
 import { randomStream } from '../../driver/random-inputs.ts';
 import { bytesIn, elementCount, type TensorValue } from '../../ir/dtype.ts';
-import { tensorOf } from '../../ir/scalar.ts';
+import { tensorOf } from '../../ir/tensor-of.ts';
 
 type Attributes = Readonly<Record<string, number | readonly number[]>>;
 

@@ -1,12 +1,13 @@
 import { literal } from '../../ir/construct.ts';
-import { type DType, elementCount, isFloat, type Scalar, type TensorValue } from '../../ir/dtype.ts';
+import { type DType, isFloat, type Scalar, type TensorValue } from '../../ir/dtype.ts';
 import { inContext, quote, TopiError } from '../../ir/errors.ts';
-import { scalarsOf, tensorOf } from '../../ir/scalar.ts';
+import { packElements, scalarsOf } from '../../ir/scalar.ts';
 import { toShape } from '../../ir/shape.ts';
 import { suggestion } from '../../ir/spelling.ts';
+import { checkDataShape, fittingTensor, unnest } from '../../ir/tensor-of.ts';
 import { warn } from '../../ir/warnings.ts';
 import { quotingAdvice, SPECIAL_NUMBERS, show } from '../../topi/attributes.ts';
-import { convertValue, fittingTensor } from '../convert.ts';
+import { convertValue } from '../convert.ts';
 import { decodeNpy } from '../npy.ts';
 import type { ModelSource } from '../source.ts';
 import type { ConstantEntry } from './format.ts';
@@ -20,24 +21,9 @@ function elementOf(item: unknown): Scalar {
   throw new TopiError('model', `has ${show(item)} among its data, where a number should be${advice}`);
 }
 
-/** The elements of nested lists in row-major order, and the shape that the nesting has. */
-function flatten(data: unknown): { elements: Scalar[]; nesting: number[] } {
-  const nesting: number[] = [];
-  let level = [data];
-  while (Array.isArray(level[0])) {
-    const { length } = level[0];
-    if (!level.every((row) => Array.isArray(row) && row.length === length)) {
-      throw new TopiError('model', 'has rows of different lengths in its data');
-    }
-    nesting.push(length);
-    level = level.flat();
-  }
-  return { elements: level.map(elementOf), nesting };
-}
-
 /** Floats round as literals do, with a warning for the first that becomes 0 or infinite. */
 function roundedTensor(dtype: DType, shape: readonly number[], elements: readonly Scalar[]): TensorValue {
-  const value = tensorOf(dtype, shape, elements);
+  const value = packElements(dtype, shape, elements);
   const held = scalarsOf(value);
   const isLost = (element: Scalar, i: number): boolean =>
     (held[i] === 0 && element !== 0) || (Number.isFinite(Number(element)) && !Number.isFinite(held[i]));
@@ -47,13 +33,11 @@ function roundedTensor(dtype: DType, shape: readonly number[], elements: readonl
 }
 
 function inlineValue({ data, dtype = 'float32', shape: declared }: ConstantEntry): TensorValue {
-  const { elements, nesting } = flatten(data);
+  const { items, nesting } = unnest(data);
+  const elements = items.map(elementOf);
   const shape = declared ?? nesting;
   inContext('is too large:', () => toShape(shape));
-  if (nesting.length > 1 ? `${nesting}` !== `${shape}` : elements.length !== elementCount(shape)) {
-    const given = nesting.length > 1 ? `the shape [${nesting}]` : `${elements.length} elements`;
-    throw new TopiError('shape', `has the shape [${shape}], but its data has ${given}`);
-  }
+  checkDataShape(shape, nesting);
   return (isFloat(dtype) ? roundedTensor : fittingTensor)(dtype, shape, elements);
 }
 

@@ -3,7 +3,7 @@ import { elementCount, type Scalar } from '../../ir/dtype.ts';
 import { quote, TopiError } from '../../ir/errors.ts';
 import type { Expr, Var } from '../../ir/expr.ts';
 import { combine } from '../../ir/reducer.ts';
-import { scalarsOf, tensorOf } from '../../ir/scalar.ts';
+import { packElements, scalarsOf } from '../../ir/scalar.ts';
 import { extentsOf, flatIndex, type Shape, sizesIn, staticShape, symbolsIn, unflatten } from '../../ir/shape.ts';
 import { bind, canFault, postOrder, rewriter, substitute } from '../../ir/traverse.ts';
 import { type Compute, computeOf, isMap, type Reduction, sizesOf, stagesOf, workBehind } from '../../te/definition.ts';
@@ -166,5 +166,7 @@ export function settled(tensor: Tensor): Tensor {
   const list = points?.map((point) => elementAt(tensor, point, 0));
   if (!list?.every((element) => element.kind === 'const')) return tensor;
   const values = list.map(({ value }) => value);
-  return constantTensor(tensorOf(tensor.dtype, staticShape(tensor.shape) as number[], values), { name: tensor.name });
+  return constantTensor(packElements(tensor.dtype, staticShape(tensor.shape) as number[], values), {
+    name: tensor.name,
+  });
 }

@@ -2,7 +2,7 @@ import { ARRAYS, elementCount, isFloat, isHalf, MAX_ELEMENTS, type Scalar, type 
 import { quote, TopiError } from '../../ir/errors.ts';
 import type { Axis, Expr } from '../../ir/expr.ts';
 import { isSum } from '../../ir/reducer.ts';
-import { narrowing, scalarsOf, tensorOf } from '../../ir/scalar.ts';
+import { narrowing, packElements, scalarsOf } from '../../ir/scalar.ts';
 import { extentsOf, symbolsIn } from '../../ir/shape.ts';
 import { type Compute, loopsOf, type Reduction, sizesOf, stagesOf } from '../definition.ts';
 import type { Tensor } from '../tensor.ts';
@@ -146,5 +146,5 @@ export function evaluateTensors(
     stage.inputs.forEach(elementsOf);
     evaluateStage(interpreter, stage);
   }
-  return outputs.map((tensor) => tensorOf(tensor.dtype, elementsOf(tensor).shape, elementsOf(tensor).data));
+  return outputs.map((tensor) => packElements(tensor.dtype, elementsOf(tensor).shape, elementsOf(tensor).data));
 }

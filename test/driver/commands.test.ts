@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { decodeNpy, encodeNpy } from '../../frontend/npy.ts';
-import { tensorOf } from '../../ir/scalar.ts';
+import { tensorOf } from '../../ir/tensor-of.ts';
 import { contentsOf, ROOT, temporaryFolder } from '../support/folders.ts';
 
 // Each test starts Node, so these cover the wiring. test/driver/flags.test.ts has the forms that values may take.

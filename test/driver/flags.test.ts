@@ -1,6 +1,6 @@
 import { assignments, parseConstant, parseShape, parseSize } from '../../driver/cli/values.ts';
 import { firstDifference } from '../../driver/compare.ts';
-import { tensorOf } from '../../ir/scalar.ts';
+import { tensorOf } from '../../ir/tensor-of.ts';
 
 test.each([
   ['1,3,224', [1, 3, 224]],

@@ -1,6 +1,6 @@
 import { instantiate } from '../../driver/wasm/instantiate.ts';
 import { int, size } from '../../ir/construct.ts';
-import { tensorOf } from '../../ir/scalar.ts';
+import { tensorOf } from '../../ir/tensor-of.ts';
 import { importsFor } from '../../runtime/wasm/imports.ts';
 import { floats, handMade } from '../support/hand-made-wasm.ts';
 

@@ -1,5 +1,5 @@
 import { elementCount, isFloat } from '../../ir/dtype.ts';
-import { tensorOf } from '../../ir/scalar.ts';
+import { tensorOf } from '../../ir/tensor-of.ts';
 import { randomStream } from './tensors.ts';
 
 const { floor } = Math;

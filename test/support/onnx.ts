@@ -3,7 +3,7 @@ import { AttributeProto_AttributeType as Kind, ModelProtoSchema, TensorProto_Dat
 import { evaluate } from '../../driver/evaluate.ts';
 import { readGraph } from '../../driver/read-graph.ts';
 import { bytesIn } from '../../ir/dtype.ts';
-import { tensorOf } from '../../ir/scalar.ts';
+import { tensorOf } from '../../ir/tensor-of.ts';
 
 /** ONNX's number for a type. */
 export const typeCode = (dtype) =>

@@ -1,6 +1,7 @@
 import { evaluate, te } from '../../index.ts';
 import { elementCount } from '../../ir/dtype.ts';
-import { scalarsOf, tensorOf } from '../../ir/scalar.ts';
+import { scalarsOf } from '../../ir/scalar.ts';
+import { tensorOf } from '../../ir/tensor-of.ts';
 import { expectClose } from './tensors.ts';
 
 /** Every index of `shape`, in row-major order. */

@@ -1,5 +1,5 @@
 import { elementCount, isBigInteger, isFloat } from '../../ir/dtype.ts';
-import { scalarsOf, tensorOf } from '../../ir/scalar.ts';
+import { packElements, scalarsOf } from '../../ir/scalar.ts';
 
 /** A seeded stream of numbers in [0, 1). */
 export function randomStream(seed = 1) {
@@ -17,7 +17,7 @@ export function randomTensor(shape, dtype = 'float32', seed = 1) {
   const next = randomStream(seed);
   const { floor } = Math;
   const draw = () => (isFloat(dtype) ? 2 * next() - 1 : dtype === 'bool' ? floor(2 * next()) : floor(16 * next()) - 8);
-  return tensorOf(dtype, shape, Array.from({ length: elementCount(shape) }, draw));
+  return packElements(dtype, shape, Array.from({ length: elementCount(shape) }, draw));
 }
 
 /** Random values for placeholders, by name. `dims` gives the symbols their sizes. */

@@ -1,7 +1,7 @@
 import { isComparison } from '../../../ir/construct.ts';
 import { bytesIn, bytesOf, type DType, integerRange, isFloat, isHalf, type Scalar } from '../../../ir/dtype.ts';
 import type { BinaryOp, Expr, UnaryOp } from '../../../ir/expr.ts';
-import { encoding, tensorOf } from '../../../ir/scalar.ts';
+import { encoding, packElements } from '../../../ir/scalar.ts';
 import { type Code, isSigned, type Ref, type Reusable, scalarType, suffixOf } from './code.ts';
 import { FLOAT_INSTRUCTIONS, scalarBinary, scalarCast, scalarUnary } from './scalar.ts';
 
@@ -32,7 +32,7 @@ export function constantQuad(code: Code, lanes: readonly Scalar[], dtype: DType)
   const lane = (value: Scalar): Scalar => (dtype === 'bool' ? -value : isHalf(dtype) ? encoding(dtype)(value) : value);
   const bytes = [
     ...bytesIn(
-      tensorOf(
+      packElements(
         held,
         [4],
         [0, 1, 2, 3].map((i) => lane(lanes[i % lanes.length])),
