@@ -1,6 +1,21 @@
 const flag = (holds: boolean): number => (holds ? 1 : 0);
 const floorDiv = (a: number, b: number): number => (b === 0 ? 0 : Math.floor(a / b));
 
+const nearest = (a: number): number => (Math.abs(a % 1) === 0.5 ? 2 * Math.round(a / 2) : Math.round(a));
+const bitwise =
+  (operation: (a: bigint, b: bigint) => bigint) =>
+  (a: number, b: number): number =>
+    Number(operation(BigInt(a), BigInt(b)));
+
+/** Rounds to a float with this many bits of fraction, whose normal numbers have exponents within `±bias`. */
+const narrowFloat =
+  (bits: number, bias: number) =>
+  (a: number): number => {
+    const step = 2 ** (Math.min(bias, Math.max(1 - bias, Math.floor(Math.log2(Math.abs(a))))) - bits);
+    const rounded = nearest(a / step) * step;
+    return Math.abs(rounded) < 2 ** (bias + 1) ? rounded : rounded * Infinity;
+  };
+
 /** Sizes are computed in doubles, so a product that would overflow 32 bits can still be compared with a limit. */
 const OPERATIONS = {
   add: (a, b) => a + b,
@@ -11,8 +26,8 @@ const OPERATIONS = {
   floorMod: (a, b) => (b === 0 ? 0 : a - b * floorDiv(a, b)),
   truncDiv: (a, b) => (b === 0 ? 0 : Math.trunc(a / b)),
   truncMod: (a, b) => (b === 0 ? 0 : a % b),
-  shiftLeft: (a, b) => a * 2 ** b,
-  shiftRight: (a, b) => Math.floor(a / 2 ** b),
+  shiftLeft: (a, b) => (b < 0 || b > 63 ? 0 : a * 2 ** b),
+  shiftRight: (a, b) => Math.floor(a / 2 ** (b < 0 || b > 63 ? 63 : b)),
   min: Math.min,
   max: Math.max,
   pow: Math.pow,
@@ -20,9 +35,9 @@ const OPERATIONS = {
   le: (a, b) => flag(a <= b),
   eq: (a, b) => flag(a === b),
   ne: (a, b) => flag(a !== b),
-  and: (a, b) => a & b,
-  or: (a, b) => a | b,
-  xor: (a, b) => a ^ b,
+  and: bitwise((a, b) => a & b),
+  or: bitwise((a, b) => a | b),
+  xor: bitwise((a, b) => a ^ b),
   neg: (a) => -a,
   abs: Math.abs,
   sqrt: Math.sqrt,
@@ -31,7 +46,10 @@ const OPERATIONS = {
   floor: Math.floor,
   ceil: Math.ceil,
   trunc: Math.trunc,
-  round: (a) => (Math.abs(a % 1) === 0.5 ? 2 * Math.round(a / 2) : Math.round(a)),
+  round: nearest,
+  integer: (a) => Math.max(-(2 ** 56), Math.min(2 ** 56, Math.trunc(a))) || 0,
+  float16: narrowFloat(10, 15),
+  bfloat16: narrowFloat(7, 127),
   float32: Math.fround,
   select: (condition, a, b) => (condition ? a : b),
 } satisfies Record<string, (...operands: number[]) => number>;

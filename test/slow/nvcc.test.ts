@@ -8,6 +8,7 @@ import { identifier } from '../../target/cuda/emit/text.ts';
 import { buildCuda, describeWith, input, written } from '../support/cuda.ts';
 import { ROOT, temporaryFolder } from '../support/folders.ts';
 import { everyOperation } from '../support/operations.ts';
+import { everySizeFormula } from '../support/size-formulas.ts';
 
 /** Compiles for `arch`, which must give no warning and no spill. Gives the PTX. */
 async function compiled(graph, arch, { maySpill = false } = {}) {
@@ -52,6 +53,8 @@ describeWith('nvcc', 'nvcc', () => {
       arch,
     );
   });
+
+  test('compiles every formula of a size for the host', () => compiled(everySizeFormula, 'sm_80'));
 
   test.each([
     ['adam', 'float32', [WIDE_LOAD, /st\.global\.v4/]],

@@ -1,9 +1,23 @@
 import { isComparison } from '../../../ir/construct.ts';
-import { isFloat } from '../../../ir/dtype.ts';
+import { isFloat, isInteger } from '../../../ir/dtype.ts';
+import type { Cast } from '../../../ir/expr.ts';
 import { type Expr, isVar, type Size } from '../../../ir/expr.ts';
 import { postOrder } from '../../../ir/traverse.ts';
 import { Names } from './names.ts';
-import { atom, binaryCode, type Code, call, conditional, infix, literal, prefix, unaryCode } from './operations.ts';
+import {
+  atom,
+  binaryCode,
+  bitwiseCode,
+  type Code,
+  call,
+  castCode,
+  conditional,
+  infix,
+  literal,
+  prefix,
+  unaryCode,
+  widened,
+} from './operations.ts';
 
 /** The names that the host's functions use for themselves. */
 const HOST_NAMES = 'dims model inputs outputs output shape workspace arena stream status slots out bytes';
@@ -14,6 +28,9 @@ const HELPERS: Readonly<Record<string, string>> = {
   floorMod: 'size_mod',
   min: 'size_min',
   max: 'size_max',
+  pow: 'size_pow',
+  shiftLeft: 'size_shift_left',
+  shiftRight: 'size_shift_right',
 };
 
 /** Expressions over sizes, as one host function evaluates them: in 64 bits, from its parameter `dims`. */
@@ -54,13 +71,14 @@ export class HostSizes {
       return literal(expr.value, expr.dtype === 'int64' && expr.value >= 0 ? 'int32' : expr.dtype);
     if (expr.kind === 'cast' && expr.a.dtype === 'int32' && expr.dtype === 'int64') return a;
     if (expr.kind === 'select') return conditional(a, b, c);
-    if (expr.kind === 'cast') return expr.dtype === 'bool' ? infix('ne', a, atom('0')) : call(hostType(expr), a);
+    if (expr.kind === 'cast') return hostCast(expr, a);
     if (expr.kind === 'unary') {
       if (expr.op === 'abs' && !isFloat(expr.dtype)) return call('size_max', a, prefix('-', a));
-      return expr.op === 'neg' ? prefix('-', a) : unaryCode(expr, a);
+      return isInteger(expr.dtype) ? prefix(expr.op === 'neg' ? '-' : '~', a) : unaryCode(expr, a);
     }
     if (expr.kind !== 'binary') throw new Error(`${expr} is not a size`);
     if (expr.dtype === 'bool' || isFloat(expr.dtype) || isComparison(expr.op)) return binaryCode(expr, a, b);
+    if (expr.op === 'and' || expr.op === 'or' || expr.op === 'xor') return bitwiseCode(expr.op, 'int64', a, b);
     if (expr.op === 'truncDiv' || expr.op === 'truncMod') {
       return conditional(infix('eq', b, atom('0')), atom('0'), infix(expr.op, a, b));
     }
@@ -70,4 +88,8 @@ export class HostSizes {
   }
 }
 
-const hostType = ({ dtype }: Expr): string => (dtype === 'float32' ? 'float' : isFloat(dtype) ? 'double' : 'int64_t');
+/** Every integer is an `int64_t` here. */
+function hostCast(cast: Cast, a: Code): Code {
+  if (!isInteger(cast.dtype)) return castCode(cast, a);
+  return isFloat(cast.a.dtype) ? call('size_of', widened(cast.a.dtype, a)) : call('int64_t', a);
+}

@@ -46,7 +46,7 @@ const TYPES: Partial<Record<DType, string>> = {
 export const typeName = (dtype: DType): string => TYPES[dtype] ?? `${dtype}_t`;
 
 // 16-bit floats are only stored and moved as such. Each operation widens, works in float32 and rounds.
-const widened = (dtype: DType, a: Code): Code =>
+export const widened = (dtype: DType, a: Code): Code =>
   isHalf(dtype) ? call(dtype === 'float16' ? '__half2float' : '__bfloat162float', a) : a;
 const rounded = (dtype: DType, a: Code, from = 'float'): Code =>
   isHalf(dtype) ? call(`__${from}2${dtype === 'float16' ? 'half' : 'bfloat16'}`, a) : a;
@@ -119,6 +119,11 @@ export function unaryCode(expr: Unary, operand: Code): Code {
   return staysInRange(expr) ? prefix('-', a) : call('wrapping_sub', literal(0, dtype), a);
 }
 
+export function bitwiseCode(op: 'and' | 'or' | 'xor', dtype: DType, a: Code, b: Code): Code {
+  const symbol = { and: '&', or: '|', xor: '^' }[op];
+  return atom(`${typeName(dtype)}(${within(a, PREFIX)} ${symbol} ${within(b, PREFIX)})`);
+}
+
 export function binaryCode(expr: Binary, left: Code, right: Code): Code {
   const { op } = expr;
   const { dtype } = expr.a;
@@ -135,10 +140,7 @@ export function binaryCode(expr: Binary, left: Code, right: Code): Code {
     return call(typeName(dtype), call('trunc', infix('div', call('double', a), b)));
   }
   if (dtype === 'bool') return infix(op === 'xor' ? 'ne' : op === 'and' || op === 'min' ? 'and' : 'or', a, b);
-  if (op === 'and' || op === 'or' || op === 'xor') {
-    const symbol = { and: '&', or: '|', xor: '^' }[op];
-    return atom(`${typeName(dtype)}(${within(a, PREFIX)} ${symbol} ${within(b, PREFIX)})`);
-  }
+  if (op === 'and' || op === 'or' || op === 'xor') return bitwiseCode(op, dtype, a, b);
   if ((op === 'add' || op === 'sub' || op === 'mul') && staysInRange(expr)) return infix(op, a, b);
   if (isDivision(op) && isIndex(expr) && staysInRange(expr.a) && isNonNegative(polynomialOf(expr.a))) {
     const [leastDivisor] = intervalOf(expr.b);

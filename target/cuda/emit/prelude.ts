@@ -6,8 +6,12 @@ import { postOrder } from '../../../ir/traverse.ts';
 export const SLOT_ALIGNMENT = 256;
 
 const DEVICE = '__device__ __forceinline__';
-const generic = (comment: string, signature: string, body: string): string =>
-  `${comment && `// ${comment}\n`}template <typename T>\n${DEVICE} T ${signature} {\n  ${body}\n}`;
+const generic = (comment: string, signature: string, body: string, where = DEVICE): string =>
+  `${comment && `// ${comment}\n`}template <typename T>\n${where} T ${signature} {\n  ${body}\n}`;
+
+/** For the operations on floats that a size may use. */
+const alsoOnHost = (comment: string, signature: string, body: string): string =>
+  generic(comment, signature, body, `__host__ ${DEVICE}`);
 
 const wrapping = (name: string, symbol: string): string =>
   generic('', `wrapping_${name}(T a, T b)`, `return T(uint64_t(a) ${symbol} uint64_t(b));`);
@@ -19,8 +23,8 @@ const HELPERS = {
   wrapping_abs: generic('', 'wrapping_abs(T a)', 'return a < 0 ? wrapping_sub(T(0), a) : a;'),
   minimum: generic('', 'minimum(T a, T b)', 'return a < b ? a : b;'),
   maximum: generic('', 'maximum(T a, T b)', 'return a > b ? a : b;'),
-  min_or_nan: generic('', 'min_or_nan(T a, T b)', 'return a != a || b != b ? a + b : fmin(a, b);'),
-  max_or_nan: generic('', 'max_or_nan(T a, T b)', 'return a != a || b != b ? a + b : fmax(a, b);'),
+  min_or_nan: alsoOnHost('', 'min_or_nan(T a, T b)', 'return a != a || b != b ? a + b : fmin(a, b);'),
+  max_or_nan: alsoOnHost('', 'max_or_nan(T a, T b)', 'return a != a || b != b ? a + b : fmax(a, b);'),
   is_negative: `template <typename T>
 ${DEVICE} bool is_negative(T a) {
   return !(a > 0 || a == 0);
@@ -62,13 +66,13 @@ ${DEVICE} bool is_negative(T a) {
     'shift_right(T a, T count)',
     'return uint64_t(count) < 8 * sizeof(T) ? T(a >> count) : is_negative(a) ? T(-1) : T(0);',
   ),
-  float_floor_mod: generic(
+  float_floor_mod: alsoOnHost(
     'The remainder with the sign of the divisor.',
     'float_floor_mod(T a, T b)',
     `const T rest = fmod(a, b);
   return rest == 0 ? (b < 0 ? -T(0) : T(0)) : (rest < 0) != (b < 0) ? rest + b : rest;`,
   ),
-  float_floor_div: generic(
+  float_floor_div: alsoOnHost(
     'The quotient that goes with that remainder, which floor(a / b) is not when the division rounds up.',
     'float_floor_div(T a, T b)',
     `if (b == 0) return a / b;
@@ -191,6 +195,13 @@ int64_t size_mul(int64_t a, int64_t b) {
   size_max: `int64_t size_max(int64_t a, int64_t b) {
   return a > b ? a : b;
 }`,
+  size_pow: `int64_t size_pow(int64_t a, int64_t b) {
+  if (b < 0) return a == 1 || a == -1 ? (b % 2 ? a : 1) : 0;
+  return b == 0 ? 1 : size_mul(size_pow(size_mul(a, a), b / 2), b % 2 ? a : 1);
+}`,
+  size_shift_left: `int64_t size_shift_left(int64_t a, int64_t b) { return b < 0 || b > 63 ? 0 : size_mul(a, size_pow(2, b)); }`,
+  size_shift_right: `int64_t size_shift_right(int64_t a, int64_t b) { return a >> (b < 0 || b > 63 ? 63 : b); }`,
+  size_of: `int64_t size_of(double a) { return a != a ? 0 : int64_t(fmax(-72057594037927936.0, fmin(72057594037927936.0, a))); }`,
   take_slot: `// Adds room for the largest of some buffers to a workspace of this many bytes, and gives its offset.
 template <int Count>
 size_t take_slot(size_t &bytes, const int64_t (&sizes)[Count]) {
