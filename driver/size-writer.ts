@@ -49,7 +49,7 @@ export class SizeWriter {
       return isFloat(expr.a.dtype) && !isFloat(expr.dtype) ? ['integer', operands[0]] : operands[0];
     }
     if (expr.kind === 'unary' && expr.op === 'not') return ['sub', expr.dtype === 'bool' ? 1 : -1, operands[0]];
-    if (expr.kind === 'binary' && expr.op === 'pow' && isInteger(expr.dtype)) return ['integer', ['pow', ...operands]];
+    if (expr.kind === 'binary' && expr.op === 'pow' && isInteger(expr.dtype)) return ['integerPow', ...operands];
     return (expr.kind === 'unary' || expr.kind === 'binary') && isSizeOperation(expr.op)
       ? [expr.op, ...operands]
       : refuse();

@@ -31,6 +31,7 @@ const OPERATIONS = {
   min: Math.min,
   max: Math.max,
   pow: Math.pow,
+  integerPow: (a, b) => (b < 0 && Math.abs(a) !== 1 ? 0 : a ** b),
   lt: (a, b) => flag(a < b),
   le: (a, b) => flag(a <= b),
   eq: (a, b) => flag(a === b),
