@@ -1,4 +1,5 @@
-export { type Artifact, type BuildOptions, build } from './driver/build.ts';
+export { type Artifact, build } from './driver/build.ts';
+export type { BuildOptions } from './driver/build-options.ts';
 export { evaluate } from './driver/evaluate.ts';
 export { readGraph } from './driver/read-graph.ts';
 export type { ReadOptions } from './frontend/options.ts';

@@ -8,7 +8,7 @@ import type { ModelSource } from '../frontend/source.ts';
 import { readComprehensions } from '../frontend/tc/read.ts';
 import type { Graph } from '../graph/graph.ts';
 import { quote, TopiError } from '../ir/errors.ts';
-import { suggestion } from '../ir/spelling.ts';
+import { checkOptions } from '../ir/options.ts';
 import { onWarning } from '../ir/warnings.ts';
 import { readInside, readUserFile } from './read-file.ts';
 
@@ -22,12 +22,6 @@ const READERS: ReadonlyMap<string, Reader> = new Map([
 ]);
 
 const OPTIONS: readonly (keyof ReadOptions)[] = ['shapes', 'dims', 'constants', 'entry', 'outputs', 'format'];
-
-function checkOptions(options: ReadOptions): void {
-  const unknown = Object.keys(options).find((key) => !OPTIONS.includes(key as keyof ReadOptions));
-  if (unknown) throw new TopiError('usage', `readGraph has no option ${quote(unknown)}${suggestion(unknown, OPTIONS)}`);
-  if (options.outputs && !Array.isArray(options.outputs)) throw new TopiError('usage', '"outputs" must be a list');
-}
 
 function sourceAt(path: string): ModelSource {
   const read = new Map<string, Uint8Array>();
@@ -56,13 +50,17 @@ export async function readGraph(
   model: string | URL | Uint8Array | ArrayBuffer,
   options: ReadOptions = {},
 ): Promise<Graph> {
-  checkOptions(options);
+  checkOptions('readGraph', options, OPTIONS);
+  if (options.outputs && !Array.isArray(options.outputs)) throw new TopiError('usage', '"outputs" must be a list');
   const isFileUrl = model instanceof URL && model.protocol === 'file:';
   const path = isFileUrl ? fileURLToPath(model) : typeof model === 'string' ? model : undefined;
   const format = options.format ?? (path === undefined ? 'onnx' : extname(path).slice(1).toLowerCase());
   const source = path === undefined ? sourceOf(model, format) : sourceAt(path);
   const reader = READERS.get(format);
-  if (!reader) throw new TopiError('model', `cannot read ${quote(source.name)}: a model is a .json, .onnx or .tc file`);
+  if (!reader) {
+    const advice = /^(mjs|wasm|cu|bin)$/.test(format) ? '; to run a build, give its folder' : '';
+    throw new TopiError('model', `cannot read ${quote(source.name)}: a model is a .json, .onnx or .tc file${advice}`);
+  }
   if (options.entry !== undefined && format !== 'tc') {
     throw new TopiError('input', `${source.name} has no entry ${quote(options.entry)}; only .tc files have entries`);
   }

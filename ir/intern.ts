@@ -9,6 +9,20 @@ function isMortal(expr: Expr): boolean {
   return expr.touchesMemory || expr.vars.some((variable) => variable.kind !== 'size');
 }
 
+type Observer = (expr: Expr) => void;
+let observer: Observer | undefined;
+
+/** Runs the synchronous `action`, showing `next` every expression that it makes or makes again. */
+export function observing<T>(next: Observer | undefined, action: () => T): T {
+  const outer = observer;
+  observer = next;
+  try {
+    return action();
+  } finally {
+    observer = outer;
+  }
+}
+
 /** The one expression with this `label`, `operands` and `source`; `create` makes it the first time. */
 export function intern(label: string, operands: readonly Expr[], create: () => Expr, source?: Source): Expr {
   let owner: Expr | Source | undefined = source;
@@ -27,5 +41,6 @@ export function intern(label: string, operands: readonly Expr[], create: () => E
     expr = create();
     table.set(key, expr);
   }
+  observer?.(expr);
   return expr;
 }

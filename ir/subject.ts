@@ -1,5 +1,5 @@
-import { TopiError } from '../../ir/errors.ts';
-import { onWarning, warn } from '../../ir/warnings.ts';
+import { TopiError } from './errors.ts';
+import { onWarning, warn } from './warnings.ts';
 
 /** Runs `action` with `subject` in front of its errors and warnings. Those that start with a verb read on from it. */
 export function about<T>(subject: () => string, action: () => T): T {

@@ -92,6 +92,15 @@ export function bindSymbols(signature: Signature, values: readonly TensorValue[]
   return dims;
 }
 
+/** Each target accepts the other's too, so that one call can load either. */
+const LOAD_OPTIONS = ['threads', 'relaxed', 'weights', 'module', 'emulate', 'threadOrder'];
+
+export function checkLoadOptions(options: object): void {
+  const unknown = Object.keys(options).find((key) => !LOAD_OPTIONS.includes(key));
+  if (unknown !== undefined)
+    throw new TopiError('usage', `load has no option ${quote(unknown)}; its options are ${listed(LOAD_OPTIONS)}`);
+}
+
 /** Sizes that the caller gives by name, checked against the model's symbols. */
 export function namedSizes({ symbols }: Signature, given: Readonly<Record<string, number>>): Dims {
   const dims = new Map(Object.entries(given));

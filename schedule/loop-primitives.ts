@@ -19,6 +19,8 @@ import { fusedExtent, splitExtents } from './relations.ts';
 
 /** The position of `axis` among the stage's loops. */
 export function leafPosition(record: StageRecord, axis: Axis, verb: string): number {
+  if (Array.isArray(axis))
+    refuse(`${verb} ${describeStage(record)}`, 'it was given a list', 'Spread the axes, as in reorder(...axes)');
   const action = `${verb} ${describeAxis(record, axis)}`;
   if (record.placement === 'inline')
     refuse(action, 'the stage is inlined and has no loops', 'Call computeRoot() first');

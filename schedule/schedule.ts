@@ -47,7 +47,9 @@ export class Schedule {
   /** Makes `readers` read a copy of `tensor`, and gives the copy. */
   cacheRead<S extends Shape>(tensor: Tensor<S>, scope: Scope, readers: readonly (Tensor | Stage)[]): Tensor<S> {
     const { records } = this.#journal;
-    const chosen = [readers].flat().map((reader) => (reader instanceof Stage ? reader : this.stage(reader)).record);
+    const chosen = [readers ?? []]
+      .flat()
+      .map((reader) => (reader instanceof Stage ? reader : this.stage(reader)).record);
     const input = chosen.length > 0 ? tensorsRead(chosen[0]).indexOf(tensor) : -1;
     const cache = caching.cacheRead(tensor, scope, chosen, records);
     return this.#added(cache, chosen[0], {

@@ -5,7 +5,7 @@ import { quote, TopiError } from '../ir/errors.ts';
 import type { Axis, Expr, Source } from '../ir/expr.ts';
 import { exprOf } from '../ir/polynomial.ts';
 import { type Requirement, requirement } from '../ir/requirement.ts';
-import { expandSizes } from '../ir/shape.ts';
+import { expandSizes, printShape } from '../ir/shape.ts';
 import { polynomialOf, proves, simplify } from '../ir/simplify.ts';
 import { nodesOf, rewriter } from '../ir/traverse.ts';
 import type { Definition } from './definition.ts';
@@ -111,7 +111,8 @@ export function checkReads(
     return { positions, valid: simplify(allOf(tests)) };
   };
 
-  const failure = `${owner} has an index that is out of range`;
+  const failure = ({ name, shape }: Source): string =>
+    `${owner} has an index that is out of range for ${quote(name)} ${printShape(shape)}`;
   const guard = (loops: readonly Axis[], given: readonly Expr[]): ((expr: Expr) => Expr) => {
     const visit = rewriter({
       before: (expr) => {
@@ -124,7 +125,7 @@ export function checkReads(
         if (expr.kind !== 'load') return withOperands(expr, operands);
         const { positions, valid } = locate(expr.source, operands, loops, given);
         const read = load(expr.source, positions);
-        return isConstant(valid, 1) ? read : ifThenElse(valid, read, fault(failure, expr.dtype));
+        return isConstant(valid, 1) ? read : ifThenElse(valid, read, fault(failure(expr.source), expr.dtype));
       },
     });
     return visit;
@@ -142,7 +143,7 @@ export function checkReads(
   if (scatter) {
     // A failed run has no result, so an update that is out of range may as well land on the first element.
     const { positions, valid } = locate(scatter.base, scatter.indices.map(outer), axes, []);
-    const indices = positions.map((position) => ifThenElse(valid, position, fault(failure, 'int32')));
+    const indices = positions.map((position) => ifThenElse(valid, position, fault(failure(scatter.base), 'int32')));
     checked = { ...checked, scatter: { ...scatter, indices } };
   }
   return { definition: checked, requirements };

@@ -2,12 +2,14 @@ import { toExpr } from '../ir/construct.ts';
 import type { DType } from '../ir/dtype.ts';
 import { quote, TopiError } from '../ir/errors.ts';
 import { Axis, type Expr, type ExprLike, isExpr, type Var } from '../ir/expr.ts';
+import { checkOptions } from '../ir/options.ts';
 import { joinReducers } from '../ir/reducer.ts';
 import type { Requirement } from '../ir/requirement.ts';
 import { type DimLike, type Shape, toShape } from '../ir/shape.ts';
 import { bind, loadsOf, substitution } from '../ir/traverse.ts';
 import { admits } from '../tags/index.ts';
 import { checkReads, type Trust } from './check-reads.ts';
+import { callBody } from './conditions.ts';
 import { Compute, type Definition, exprsIn, mapDefinition } from './definition.ts';
 import { type PendingReduction, reductionsIn } from './reduce.ts';
 import { currentScope } from './scope.ts';
@@ -21,6 +23,8 @@ export interface ComputeOptions {
   /** The type of a body that is a bare JavaScript literal: `float32` for a number, unless given. */
   readonly dtype?: DType;
 }
+
+export const COMPUTE_OPTIONS: readonly string[] = ['name', 'tag', 'dtype'];
 
 /** What the operator library may say beyond that. */
 export interface StageOptions extends ComputeOptions {
@@ -164,7 +168,8 @@ export const computeStage = ((
   if (body.length > axes.length) {
     throw new TopiError('definition', `the body takes ${body.length} indices, but the shape has rank ${axes.length}`);
   }
-  const result = body(...axes);
+  // Only a user's body is taken on no trust.
+  const result = options.trust ? body(...axes) : callBody(body, axes);
   const values = (Array.isArray(result) ? result : [result]).map((value) => bodyValue(value, options.dtype));
   if (values.length === 0) throw new TopiError('definition', 'a compute needs at least one value');
   const { outputs } = defineStage({ axes, values }, options);
@@ -175,4 +180,7 @@ export const computeStage = ((
  * Defines a tensor by a formula for its element at each index. A body that gives a list defines as many tensors, in
  * one stage. Every read is proved in bounds here or checked by the run.
  */
-export const compute: ComputeFunction<ComputeOptions> = computeStage;
+export const compute = ((shape: readonly DimLike[], body: () => ExprLike, options: ComputeOptions = {}) => {
+  checkOptions('te.compute', options, COMPUTE_OPTIONS);
+  return computeStage(shape, body, options);
+}) as ComputeFunction<ComputeOptions>;

@@ -1,11 +1,16 @@
-import { binary, bool, literal, unary } from '../ir/construct.ts';
+import { binary, bool, select as eagerSelect, literal, unary } from '../ir/construct.ts';
 import { type DType, isFloat } from '../ir/dtype.ts';
 import { checkedType } from '../ir/dtype-names.ts';
 import type { Expr, ExprLike } from '../ir/expr.ts';
+import { toCondition } from './conditions.ts';
 
 /** A constant of the given type. */
 export const scalar = (value: number | bigint | boolean, dtype: DType = 'float32'): Expr =>
   literal(value, checkedType(dtype));
+
+/** `a` where `condition` holds, else `b`. Both may be evaluated, so their loads must be in bounds everywhere. */
+export const select = (condition: ExprLike, a: ExprLike, b: ExprLike): Expr =>
+  eagerSelect(toCondition(condition), a, b);
 
 /** The square root. */
 export const sqrt = (x: ExprLike): Expr => unary('sqrt', x);

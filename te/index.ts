@@ -1,5 +1,4 @@
 // The public `te`. Inside the compiler, import from the files themselves.
-export { select } from '../ir/construct.ts';
 export type { Axis, Expr, ExprLike, Size } from '../ir/expr.ts';
 export { type ComputeOptions, compute } from './compute.ts';
 export * from './functions.ts';

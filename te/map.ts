@@ -2,8 +2,10 @@ import { axisPositions } from '../ir/axis-positions.ts';
 import { broadcast, broadcastIndices } from '../ir/broadcast.ts';
 import { int } from '../ir/construct.ts';
 import type { Expr, ExprLike } from '../ir/expr.ts';
+import { checkOptions } from '../ir/options.ts';
 import type { Shape } from '../ir/shape.ts';
-import { type ComputeOptions, computeStage } from './compute.ts';
+import { COMPUTE_OPTIONS, type ComputeOptions, computeStage } from './compute.ts';
+import { callBody } from './conditions.ts';
 import { type Reduce, type ReduceOptions, reduceAxis } from './reduce.ts';
 import type { Tensor } from './tensor.ts';
 
@@ -15,8 +17,9 @@ function elementsAt(tensors: readonly Tensor[], indices: readonly Expr[], shape:
 
 /** Applies `formula` to the elements of any number of tensors, broadcast together. */
 export function map(tensors: readonly Tensor[], formula: Formula, options: ComputeOptions = {}): Tensor {
+  checkOptions('te.map', options, COMPUTE_OPTIONS);
   const { shape, requirements } = broadcast(tensors.map((tensor) => tensor.shape));
-  const body = (...indices: Expr[]): ExprLike => formula(...elementsAt(tensors, indices, shape));
+  const body = (...indices: Expr[]): ExprLike => callBody(formula, elementsAt(tensors, indices, shape));
   return computeStage(shape, body, { name: 'map', ...options, requirements, trust: 'indices' });
 }
 
@@ -31,15 +34,17 @@ export function mapReduce(
   tensors: readonly Tensor[],
   formula: Formula,
   reducer: Reduce,
-  { axis, keepdims = false, init, dtype, ...options }: MapReduceOptions = {},
+  given: MapReduceOptions = {},
 ): Tensor {
+  checkOptions('te.mapReduce', given, [...COMPUTE_OPTIONS, 'axis', 'keepdims', 'init']);
+  const { axis, keepdims = false, init, dtype, ...options } = given;
   const { shape, requirements } = broadcast(tensors.map((tensor) => tensor.shape));
   const reduced = axisPositions(axis, shape.length).sort((a, b) => a - b);
   const axes = reduced.map((position) => reduceAxis(shape[position]));
   const kept = [...shape.keys()].filter((position) => keepdims || !reduced.includes(position));
   const body = (...outer: Expr[]): Expr => {
     const indices = shape.map((_, position) => axes[reduced.indexOf(position)] ?? outer[kept.indexOf(position)]);
-    return reducer(formula(...elementsAt(tensors, indices, shape)), axes, { init, dtype });
+    return reducer(callBody(formula, elementsAt(tensors, indices, shape)), axes, { init, dtype });
   };
   const result = kept.map((position) => (reduced.includes(position) ? int(1) : shape[position]));
   return computeStage(result, body, { name: 'reduce', ...options, requirements, trust: 'indices' });

@@ -2,10 +2,12 @@ import { allOf, bool, constant, ifThenElse as lazySelect, select, toExpr } from 
 import { type DType, integerRange, isFloat, isHalf } from '../ir/dtype.ts';
 import { TopiError } from '../ir/errors.ts';
 import { Axis, type Expr, type ExprLike, isExpr, Value, type Var } from '../ir/expr.ts';
+import { checkOptions } from '../ir/options.ts';
 import { combine, makeReducer, type Reducer } from '../ir/reducer.ts';
 import { type Requirement, requirement } from '../ir/requirement.ts';
 import { type DimLike, dimension, extentsOf, flatIndex } from '../ir/shape.ts';
 import { bind, rewriter, substitute } from '../ir/traverse.ts';
+import { toCondition, using } from './conditions.ts';
 import type { Reduction } from './definition.ts';
 
 /** A reduction that a body has asked for. Its results stand in for it until `compute` gives it a stage. */
@@ -30,6 +32,8 @@ function defer(reduction: Omit<PendingReduction, 'results'>): Value[] {
 
 /** An axis to reduce over: `[0, extent)`, or `[lo, hi)` for a pair. */
 export function reduceAxis(range: DimLike | readonly [lo: DimLike, hi: DimLike], name = 'k'): Axis {
+  if (typeof name !== 'string')
+    throw new TopiError('usage', 'the second argument of te.reduceAxis is its name; give a range as [lo, hi]');
   const [lo, hi] = Array.isArray(range) ? range : [0, range];
   const start = toExpr(lo, 'int32');
   if ([start, hi].some((bound) => isExpr(bound) && bound.vars.some(({ kind }) => kind !== 'size'))) {
@@ -92,7 +96,8 @@ const listOf = <T>(items: T | readonly T[]): readonly T[] => (Array.isArray(item
 function axisList(given: Axis | readonly Axis[]): readonly Axis[] {
   const axes = listOf(given);
   if (axes.some((axis) => !starts.has(axis)) || new Set(axes).size < axes.length) {
-    throw new TopiError('definition', 'a reducer takes one te.reduceAxis, or a list of different ones');
+    const advice = 'the greater or lesser of two values is a.max(b) or a.min(b)';
+    throw new TopiError('definition', `a reducer takes one te.reduceAxis, or a list of different ones; ${advice}`);
   }
   return axes;
 }
@@ -109,8 +114,9 @@ function reduce(
     widen(fromZero(source), dtype ?? (isHalf(source.dtype) ? 'float32' : source.dtype)),
   );
   const reducer = reducerFor(sources.map((source) => source.dtype));
-  if (where && where.dtype !== 'bool') throw new TopiError('type', `"where" must be bool, not ${where.dtype}`);
-  let results: Expr[] = defer({ reducer, axes, sources, where: where ? fromZero(where) : bool(true), requirements });
+  const test = where === undefined ? bool(true) : toCondition(where);
+  if (test.dtype !== 'bool') throw new TopiError('type', `"where" must be bool, not ${test.dtype}`);
+  let results: Expr[] = defer({ reducer, axes, sources, where: fromZero(test), requirements });
   if (init !== undefined) {
     const first = listOf(init).map((value, i) => toExpr(value, sources[i].dtype).cast(sources[i].dtype));
     results = combine(reducer, first, results);
@@ -147,8 +153,10 @@ function reducerFrom(combination: Combination, identity: Identity): (dtypes: rea
  */
 export function commReducer(combination: Combination, identity: Identity): Reduce {
   const reducerFor = reducerFrom(combination, identity);
-  return ((sources: ExprLike | readonly ExprLike[], axes: Axis | readonly Axis[], options = {}) => {
-    const results = reduce(reducerFor, listOf(sources), axisList(axes), options);
+  return ((sources: ExprLike | readonly ExprLike[], axes: Axis | readonly Axis[], options: ReduceOptions = {}) => {
+    checkOptions('a reducer', options, ['where', 'init', 'dtype']);
+    const used = [sources, options.where, options.init].flat();
+    const results = using(used, () => reduce(reducerFor, listOf(sources), axisList(axes), options));
     return Array.isArray(sources) ? results : results[0];
   }) as Reduce;
 }
@@ -191,13 +199,15 @@ function bestIndex(name: string, beats: (a: Expr, b: Expr) => Expr, worst: (dtyp
     },
     (_, dtype) => [highest('int32'), worst(dtype)],
   );
-  return (source: Expr, given: Axis | readonly Axis[]): Expr => {
+  return (source: Expr, given: Axis | readonly Axis[], options: Record<never, never> = {}): Expr => {
+    checkOptions(`te.${name}`, options, []);
     const axes = axisList(given);
     const extents = extentsOf(axes);
     const notEmpty = requirement(allOf(extents.map((extent) => extent.gt(0))), [
       `${name} has no answer on an empty axis`,
     ]);
-    return reduce(reducerFor, [flatIndex(axes, extents), source], axes, {}, notEmpty)[0].cast('int64');
+    const operands = [flatIndex(axes, extents), source];
+    return using(operands, () => reduce(reducerFor, operands, axes, {}, notEmpty))[0].cast('int64');
   };
 }
 
@@ -228,8 +238,9 @@ function restrict(expr: ExprLike, condition: Expr): ExprLike {
 
 /** `a` where `condition` holds, else `b`. Only the chosen arm is evaluated, so the condition guards its loads. */
 export function ifThenElse(condition: ExprLike, a: ExprLike, b: ExprLike): Expr {
-  const test = toExpr(condition);
+  const test = toCondition(condition);
   // A test that needs a reduction's result cannot guard that reduction.
   if (test.dtype !== 'bool' || reductionsIn([test]).length > 0) return lazySelect(test, a, b);
-  return lazySelect(test, restrict(a, test), restrict(b, test.not()));
+  const [whenTrue, whenFalse] = using([a, b], () => [restrict(a, test), restrict(b, test.not())]);
+  return lazySelect(test, whenTrue, whenFalse);
 }

@@ -2,11 +2,13 @@ import { isConstant } from '../ir/construct.ts';
 import type { DType } from '../ir/dtype.ts';
 import { quote, TopiError } from '../ir/errors.ts';
 import type { Axis, Expr, ExprLike } from '../ir/expr.ts';
+import { checkOptions } from '../ir/options.ts';
 import { type DimLike, toShape } from '../ir/shape.ts';
 import { proves } from '../ir/simplify.ts';
 import { loadsOf } from '../ir/traverse.ts';
 import type { Indices } from './compute.ts';
 import { axesFor, bodyValue, defineStage, type StageOptions } from './compute.ts';
+import { callBody } from './conditions.ts';
 import { exprsIn } from './definition.ts';
 import { type OfRank, Tensor } from './tensor.ts';
 
@@ -43,7 +45,9 @@ export const scanStage = ((
   if (!step) throw new TopiError('shape', `scan ${quote(name)} has rank ${axes.length}, and no axis ${axis}`);
   const isTuple = typeof dtype !== 'string';
   const previous = (isTuple ? dtype : [dtype]).map((type) => new Tensor(name, type, shape, { kind: 'previous' }));
-  const results = [body(isTuple ? previous : previous[0], ...axes)].flat();
+  const atStep = (...indices: Axis[]): ExprLike | readonly ExprLike[] =>
+    body(isTuple ? previous : previous[0], ...indices);
+  const results = ['trust' in options ? atStep(...axes) : callBody(atStep, axes)].flat();
   if (results.length !== previous.length) {
     throw new TopiError(
       'definition',
@@ -68,4 +72,7 @@ export const scanStage = ((
  * Defines a tensor by a recurrence. The body may read `previous`, the result itself, at earlier positions along the
  * scan's axis and at any position along the others. A list of types in `dtype` gives several results.
  */
-export const scan: ScanFunction<ScanOptions> = scanStage;
+export const scan = ((shape: readonly DimLike[], body: () => ExprLike, options: ScanOptions = {}) => {
+  checkOptions('te.scan', options, ['name', 'axis', 'dtype']);
+  return scanStage(shape, body, options);
+}) as ScanFunction<ScanOptions>;

@@ -3,6 +3,7 @@ import { ARRAYS, type DType, elementCount, isInteger, type TensorValue } from '.
 import { checkedType } from '../ir/dtype-names.ts';
 import { inContext, quote, TopiError } from '../ir/errors.ts';
 import type { Expr, Size } from '../ir/expr.ts';
+import { checkOptions } from '../ir/options.ts';
 import { type DimLike, printShape, toShape } from '../ir/shape.ts';
 import { type OfRank, Tensor } from './tensor.ts';
 
@@ -23,8 +24,10 @@ export interface PlaceholderOptions {
 /** An input of the model. */
 export function placeholder<const S extends readonly DimLike[]>(
   shape: S,
-  { name = 'placeholder', dtype = 'float32', binds }: PlaceholderOptions = {},
+  options: PlaceholderOptions = {},
 ): Tensor<OfRank<S, Expr>> {
+  checkOptions('te.placeholder', options, ['name', 'dtype', 'binds']);
+  const { name = 'placeholder', dtype = 'float32', binds } = options;
   return inContext(`input ${quote(name)}:`, () => {
     if (binds && (shape.length > 0 || !isInteger(dtype))) {
       throw new TopiError('definition', `only an integer of rank 0 can give the size ${binds} its value`);
@@ -34,7 +37,9 @@ export function placeholder<const S extends readonly DimLike[]>(
 }
 
 /** A tensor whose values are known at build time, such as a weight. Its data is not copied. */
-export function constant(value: TensorValue, { name = 'constant' }: { readonly name?: string } = {}): Tensor {
+export function constant(value: TensorValue, options: { readonly name?: string } = {}): Tensor {
+  checkOptions('te.constant', options, ['name']);
+  const { name = 'constant' } = options;
   return inContext(`constant ${quote(name)}:`, () => {
     const { dtype, data } = value;
     const shape = toShape(value.shape);

@@ -1,10 +1,11 @@
 import { z } from 'zod';
 import { literal } from '../ir/construct.ts';
-import type { DType } from '../ir/dtype.ts';
-import { inContext, quote, TopiError } from '../ir/errors.ts';
+import type { DType, TensorValue } from '../ir/dtype.ts';
+import { quote, TopiError } from '../ir/errors.ts';
 import { type Const, isExpr } from '../ir/expr.ts';
 import { packElements } from '../ir/scalar.ts';
 import { suggestion } from '../ir/spelling.ts';
+import { about } from '../ir/subject.ts';
 import { currentScope, originScope } from '../te/scope.ts';
 import { constant } from '../te/sources.ts';
 import { Tensor } from '../te/tensor.ts';
@@ -28,7 +29,7 @@ export interface Operator {
   readonly define: (...operandsThenAttrs: never[]) => Results;
 }
 
-type Each<Names extends readonly string[], T> = {
+export type Each<Names extends readonly string[], T> = {
   -readonly [K in keyof Names]: Names[K] extends `...${string}`
     ? readonly T[]
     : Names[K] extends `${string}?`
@@ -53,9 +54,11 @@ export const snakeCase = (name: string): string => name.replace(/[A-Z]/g, (lette
 const isLiteral = (value: unknown): value is number | bigint | boolean =>
   typeof value === 'number' || typeof value === 'bigint' || typeof value === 'boolean';
 
+const isTensorValue = (value: unknown): boolean => ArrayBuffer.isView((value as Partial<TensorValue>)?.data);
+
 function isAttrs(value: unknown): value is Attrs {
   if (typeof value !== 'object' || value === null) return false;
-  return !Array.isArray(value) && !(value instanceof Tensor) && !isExpr(value);
+  return !Array.isArray(value) && !(value instanceof Tensor) && !isExpr(value) && !isTensorValue(value);
 }
 
 /** Checks attributes whose keys are written as `spell` gives them, and fills in the defaults. */
@@ -78,13 +81,29 @@ export function checkAttrs({ attrs }: Pick<Operator, 'attrs'>, given: Attrs, spe
 
 const isVariadic = ({ operands }: Operator): boolean => operands[0]?.startsWith('...');
 
+/** For those who pass attributes by position, as in NumPy. */
+function attributeAdvice({ attrs, spell }: Operator): string {
+  const keys = Object.keys(attrs.shape).map(currentScope().origin ? spell : String);
+  return keys.length === 0 ? '' : `; attributes go in an object: { ${keys.join(', ')} }`;
+}
+
+/** The operands of a call. A list of them must stand alone. */
+function operandsIn(operator: Operator, args: readonly unknown[]): readonly unknown[] {
+  if (!isVariadic(operator)) return args;
+  if (args.length > 1 && Array.isArray(args[0]) && !args.slice(1).some((arg) => typeof arg === 'object')) {
+    throw new TopiError('definition', `takes one list of operands${attributeAdvice(operator)}`);
+  }
+  return args.flat();
+}
+
 /** Checks the operands' number and types, and makes tensors of the literals among them. */
 function checkOperands(operator: Operator, given: readonly unknown[]): (Tensor | undefined)[] {
   const { operands, ownTypes } = operator;
   const names = isVariadic(operator) && given.length > 0 ? given.map(() => operands[0]) : operands;
   if (given.length > names.length || names.some((name, i) => given[i] === undefined && !name.endsWith('?'))) {
     const count = given.filter((operand) => operand !== undefined).length;
-    throw new TopiError('definition', `takes the operands (${operands.join(', ')}), and was given ${count}`);
+    const advice = given.length > names.length ? attributeAdvice(operator) : '';
+    throw new TopiError('definition', `takes the operands (${operands.join(', ')}), and was given ${count}${advice}`);
   }
   const ownType = (i: number): DType | undefined =>
     ownTypes === 'all' ? undefined : ownTypes[names[i].replace('?', '')];
@@ -94,7 +113,10 @@ function checkOperands(operator: Operator, given: readonly unknown[]): (Tensor |
   return names.map((name, i) => {
     const operand = given[i];
     if (operand === undefined || operand instanceof Tensor) return operand;
-    if (!isLiteral(operand)) throw new TopiError('type', `needs a te tensor as ${quote(name)}, not ${show(operand)}`);
+    if (!isLiteral(operand)) {
+      const advice = isTensorValue(operand) ? '; make one of a value with te.constant' : '';
+      throw new TopiError('type', `needs a te tensor as ${quote(name)}, not ${show(operand)}${advice}`);
+    }
     const dtype = ownType(i) ?? alike[0]?.dtype ?? (typeof operand === 'boolean' ? 'bool' : 'float32');
     return constant(packElements(dtype, [], [(literal(operand, dtype) as Const).value]), { name: String(operand) });
   });
@@ -121,12 +143,17 @@ export function functionOf(operator: Operator): (...operandsThenAttrs: unknown[]
     const hasAttrs = isAttrs(args.at(-1)) || (args.length > operator.operands.length && args.at(-1) === undefined);
     const given = ((hasAttrs && args.pop()) || {}) as Attrs;
     const check = (): [(Tensor | undefined)[], Attrs] => [
-      checkOperands(operator, isVariadic(operator) ? args.flat() : args),
+      checkOperands(operator, operandsIn(operator, args)),
       checkAttrs(operator, given, String),
     ];
     if (currentScope().origin) return define(operator, ...check());
-    const checked = inContext(name, check);
-    return originScope({ node: name, operator: name }, () => define(operator, ...checked));
+    return about(
+      () => name,
+      () => {
+        const checked = check();
+        return originScope({ node: name, operator: name }, () => define(operator, ...checked));
+      },
+    );
   };
   operators.set(call, operator);
   return call;

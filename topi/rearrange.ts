@@ -85,13 +85,16 @@ export const stack = operator(
     ),
 );
 
-/** Repeats the whole of `x`, `repeats` times along each axis. */
+/** Repeats the whole of `x`, `repeats` times along each of its last axes. A list longer than its rank adds axes in front. */
 export const tile = operator('tile', { operands: ['x'], attrs: { repeats: attr.oneOrList(attr.dim) } }, (x, attrs) => {
-  const shape = perAxis('repeats', attrs.repeats, x.rank).map((times, i) => {
+  const repeats = [attrs.repeats].flat();
+  const rank = Math.max(x.rank, repeats.length);
+  const shape = Array.from({ length: rank }, (_, i) => {
+    const [dim, times] = [x.shape.at(i - rank) ?? int(1), repeats.at(i - rank) ?? 1];
     const known = typeof times === 'number' ? times : constantOf(times);
-    return known === undefined ? x.shape[i].mul(times) : scaledExtent(x.shape[i], known);
+    return known === undefined ? dim.mul(times) : scaledExtent(dim, known);
   });
-  return stage(shape, (indices) => x.at(...indices.map((index, i) => index.floorMod(x.shape[i]))));
+  return stage(shape, (indices) => x.at(...x.shape.map((dim, i) => indices[rank - x.rank + i].floorMod(dim))));
 });
 
 /** Keeps the `upper` or the lower triangle of each matrix, from the diagonal `k` places above the main one, and zeroes the rest. */

@@ -11,7 +11,7 @@ import { average, REDUCTION_ATTRS, reduceOver, reductionOperator } from './parts
 import { inFloat32, mapElements } from './parts/stage.ts';
 import { reshape } from './reshape.ts';
 
-/** The sum over `axis`, or over all axes. */
+/** The sum over `axis`, or over all axes. Unlike NumPy's it keeps the type of small integers, and wraps: cast them first. */
 export const sum = reductionOperator('sum', te.sum);
 /** The product over `axis`, or over all axes. */
 export const prod = reductionOperator('prod', te.prod);

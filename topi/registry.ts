@@ -5,6 +5,7 @@ import * as te from '../te/index.ts';
 import { Tensor } from '../te/tensor.ts';
 import { show } from './attributes.ts';
 import * as topi from './index.ts';
+import type { Attrs, Each } from './operator.ts';
 import { functionOf, type Operator, operatorOf, type Results } from './operator.ts';
 
 /** The library's operators, by their names in graph.json. */
@@ -23,16 +24,27 @@ export const findOperator = (name: string): Operator | undefined => LIBRARY.get(
 
 export const operatorNames = (): string[] => [...LIBRARY.keys(), ...added.keys()];
 
+/** Attributes with the types of their defaults. A required one may be anything. */
+type Given<Defaults> = {
+  readonly [Key in keyof Defaults]: Defaults[Key] extends null | undefined ? unknown : Defaults[Key];
+};
+
 /** An operator of your own. */
-export interface OperatorDefinition {
+export interface OperatorDefinition<
+  Names extends readonly string[] = readonly string[],
+  Defaults extends Attrs = Attrs,
+  Result extends Results = Results,
+> {
   /** Its `op` in graph.json, or the type of an ONNX node. */
   readonly name: string;
   /** The operands' names: `["x"]` unless given. `"bias?"` may be left out, and `["...all"]` is a list of any length. */
-  readonly operands?: readonly string[];
+  readonly operands?: Names;
   /** Each attribute with its default, whose type a given value must have. `undefined` makes one required. */
-  readonly attrs?: Readonly<Record<string, unknown>>;
+  readonly attrs?: Defaults;
   /** Takes a tensor for each operand and then the attributes, and gives a tensor or a list of them. */
-  define(...operandsThenAttrs: unknown[]): Results;
+  define(
+    ...operandsThenAttrs: string extends Names[number] ? unknown[] : [...Each<Names, Tensor>, NoInfer<Given<Defaults>>]
+  ): Result;
 }
 
 const kindOf = (value: unknown): string => (Array.isArray(value) ? 'list' : typeof value);
@@ -53,11 +65,25 @@ const DEFINITION = z.strictObject({
   define: z.custom<OperatorDefinition['define']>((value) => typeof value === 'function', 'expected a function'),
 });
 
+/** What the user's own code throws is no fault of the compiler. */
+function runUserCode(name: string, action: () => Results): Results {
+  try {
+    return action();
+  } catch (cause) {
+    if (cause instanceof TopiError) throw cause;
+    throw new TopiError('definition', `the "define" of your operator ${quote(name)} threw ${cause}`, { cause });
+  }
+}
+
 /**
  * Adds an operator that graph.json and ONNX models may use from now on, in place of any earlier one of yours with
  * its name. Gives it as a function like those of `topi`.
  */
-export function registerOperator(definition: OperatorDefinition): (...operandsThenAttrs: unknown[]) => Results {
+export function registerOperator<
+  const Names extends readonly string[] = ['x'],
+  Defaults extends Attrs = Attrs,
+  Result extends Results = Tensor,
+>(definition: OperatorDefinition<Names, Defaults, Result>): (...operandsThenAttrs: unknown[]) => Result {
   const { data, error } = DEFINITION.safeParse(definition);
   if (!data) {
     const [{ path, message }] = error.issues;
@@ -67,7 +93,7 @@ export function registerOperator(definition: OperatorDefinition): (...operandsTh
   const { name, operands } = data;
   if (LIBRARY.has(name)) throw new TopiError('definition', `topi already has ${quote(name)}; choose another name`);
   const define = (...args: unknown[]): Results => {
-    const results = data.define(...args);
+    const results = runUserCode(name, () => data.define(...args));
     if ([results].flat().every((result) => result instanceof Tensor)) return results;
     throw new TopiError('definition', `the operator ${quote(name)} must give te tensors, not ${show(results)}`);
   };
@@ -75,7 +101,7 @@ export function registerOperator(definition: OperatorDefinition): (...operandsTh
   const attrs = z.strictObject(Object.fromEntries(shape));
   const operator: Operator = { name, operands, attrs, spell: String, ownTypes: 'all', define };
   added.set(name, operator);
-  return functionOf(operator);
+  return functionOf(operator) as (...operandsThenAttrs: unknown[]) => Result;
 }
 
 /**

@@ -19,7 +19,7 @@ import { badUsage, soleArgument } from './command.ts';
 import { one, toggle } from './flags.ts';
 import { describeOutput, outputFiles } from './outputs.ts';
 import * as running from './running.ts';
-import { print, terminalWidth } from './terminal.ts';
+import { note, print, terminalWidth } from './terminal.ts';
 
 const PROFILE_MS = 1500;
 
@@ -97,6 +97,7 @@ export async function runModelCommand(parser: Argv): Promise<void> {
   const { manifest, load, graph, dims } = isFolder ? fromFolder(path, flags) : await fromModel(path, flags);
   if (manifest.target === 'wasm' && flags.emulate) throw badUsage('--emulate is for CUDA, and this build is for wasm');
   if (manifest.target === 'wasm') running.prepareEngine(manifest.wide);
+  else if (threads > 1) note('note: --threads is for wasm, and has no effect on CUDA');
 
   const given = running.convertInputs(manifest, files);
   const inputs = flags.random ? running.withRandomInputs(manifest, given, dims) : given;

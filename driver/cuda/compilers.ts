@@ -30,11 +30,11 @@ export const EMULATOR_FLAGS: readonly string[] = [
   `-I${EMULATOR_FOLDER}`,
 ];
 
+export const EMULATOR_ADVICE = 'run on the CPU with --emulate or load({ emulate: true })';
+
 const WHEN_MISSING = {
   'g++': 'the CUDA emulator needs g++, which is not on the PATH; install it, or use the wasm target',
-  nvcc:
-    'running on a GPU needs nvcc, which is not on the PATH; install the CUDA toolkit, ' +
-    'or run on the CPU with --emulate or load({ emulate: true })',
+  nvcc: `running on a GPU needs nvcc, which is not on the PATH; install the CUDA toolkit, or ${EMULATOR_ADVICE}`,
 } as const;
 
 /** Runs a compiler, and gives what it printed. */

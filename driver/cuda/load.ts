@@ -3,11 +3,11 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { bytesIn, bytesOf, type TensorValue, zeros } from '../../ir/dtype.ts';
 import { type ErrorCode, TopiError } from '../../ir/errors.ts';
-import { bindSymbols, checkRequirements, orderedInputs } from '../../runtime/inputs.ts';
+import { bindSymbols, checkLoadOptions, checkRequirements, orderedInputs } from '../../runtime/inputs.ts';
 import type { CudaManifest } from '../../runtime/manifest.ts';
 import type { Model, Tensors } from '../../runtime/model.ts';
 import { FIRST_FAULT, FIRST_SHAPE_ERROR } from '../../target/cuda/emit/header.ts';
-import { compileRunner } from './compilers.ts';
+import { compileRunner, EMULATOR_ADVICE } from './compilers.ts';
 import { type Reply, RunnerProcess } from './runner-process.ts';
 
 export interface CudaLoadOptions {
@@ -22,8 +22,7 @@ const NO_DEVICE = -100;
 function payloadOf({ status, payload }: Reply): Buffer {
   if (status === 0) return payload;
   if (status === NO_DEVICE) {
-    const advice = 'run on the CPU with --emulate or load({ emulate: true })';
-    throw new TopiError('environment', `there is no NVIDIA GPU with a driver that suits this nvcc; ${advice}`);
+    throw new TopiError('environment', `there is no NVIDIA GPU with a driver that suits this nvcc; ${EMULATOR_ADVICE}`);
   }
   if (status < 0) throw new TopiError('environment', `CUDA failed: ${payload}`);
   const code: ErrorCode = status >= FIRST_FAULT ? 'bounds' : status >= FIRST_SHAPE_ERROR ? 'shape' : 'artifact';
@@ -57,6 +56,7 @@ export async function loadCuda(
   weights: Uint8Array,
   options: CudaLoadOptions = {},
 ): Promise<Model> {
+  checkLoadOptions(options);
   const runner = await startRunner(source, manifest.prefix, weights, options);
   const execute = async (inputs: Tensors, timed: number): Promise<[Record<string, TensorValue>, number[]]> => {
     const values = orderedInputs(manifest, inputs);

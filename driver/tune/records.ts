@@ -84,9 +84,21 @@ export function bestRecords(records: readonly TuningRecord[]): Map<string, Tunin
 }
 
 /** The choices that a file of records makes for a build. */
-export function tunedKnobs(path: string, setting: Setting): (key: string) => Knobs | undefined {
+export interface Tuning {
+  readonly knobs: (key: string) => Knobs | undefined;
+  /** Takes the keys of the build's kernels. */
+  readonly warnUnlessUsed: (keys: readonly string[]) => void;
+}
+
+export function readTuning(path: string, setting: Setting): Tuning {
   const records = readRecords(path, setting);
   if (records.length === 0) warn(`${quote(path)} has no records for ${platformOf(setting).engine}; run topi-tune here`);
   const best = bestRecords(records);
-  return (key) => best.get(key)?.knobs;
+  return {
+    knobs: (key) => best.get(key)?.knobs,
+    warnUnlessUsed(keys) {
+      if (records.length === 0 || records.some(({ key }) => keys.includes(key))) return;
+      warn(`no record in ${quote(path)} is for a kernel of this build; tune with the same model, shapes and flags`);
+    },
+  };
 }

@@ -2,8 +2,10 @@ import { existsSync } from 'node:fs';
 import { TopiError } from '../../ir/errors.ts';
 import { warn } from '../../ir/warnings.ts';
 import type { Model, Tensors } from '../../runtime/model.ts';
-import { type Artifact, type Buildable, type BuildOptions, buildWith } from '../build.ts';
+import { type Artifact, buildWith } from '../build.ts';
+import type { Buildable, BuildOptions } from '../build-options.ts';
 import { firstDifference } from '../compare.ts';
+import { EMULATOR_ADVICE } from '../cuda/compilers.ts';
 import { timeKernels } from '../timing.ts';
 import { appendRecords, bestRecords, type Knobs, platformOf, readRecords } from './records.ts';
 import { search, type Trial } from './search.ts';
@@ -44,6 +46,14 @@ async function outputsOf(model: Model, inputs: Tensors): Promise<Tensors> {
   }
 }
 
+/** The advice to emulate does not hold here, since the emulator's times say nothing about a GPU. */
+function withoutEmulator(error: unknown): never {
+  if (!(error instanceof TopiError) || !error.message.endsWith(EMULATOR_ADVICE)) throw error;
+  throw new TopiError(error.code, error.message.replace(EMULATOR_ADVICE, 'tune on a machine that has a GPU'), {
+    cause: error,
+  });
+}
+
 /** Searches the rules' knobs for `graph` on this machine, and adds what it learns to a file of records. */
 export async function tune(graph: Buildable, options: BuildOptions, how: TuneOptions): Promise<TuneSummary> {
   const { file, seconds, inputs, untuned } = how;
@@ -52,7 +62,7 @@ export async function tune(graph: Buildable, options: BuildOptions, how: TuneOpt
   const elapsed = (): number => (performance.now() - start) / 1000;
   const records = existsSync(file) ? readRecords(file, options) : [];
   const known = records.length;
-  const expected = await outputsOf(await load(untuned.artifact), inputs);
+  const expected = await outputsOf(await load(untuned.artifact).catch(withoutEmulator), inputs);
   appendRecords(file, []); // so that a file which cannot be written is refused before the search
   const faults = new Set<string>();
 

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { quote, TopiError } from '../../ir/errors.ts';
-import { suggestion } from '../../ir/spelling.ts';
+import { nearest, suggestion } from '../../ir/spelling.ts';
 import * as attr from '../../topi/attributes.ts';
 import type { Document, Path } from './document.ts';
 
@@ -114,7 +114,9 @@ export function checkFormat({ value: file, locate }: Document): GraphFile {
   const [schema, given] = [schemaAt(path), valueAt(file, path)];
   if (issue.code === 'unrecognized_keys') {
     const [key] = issue.keys;
-    const advice = suggestion(key, Object.keys((schema as z.ZodObject).shape));
+    const keys = Object.keys((schema as z.ZodObject).shape);
+    const advice =
+      schema === NODE && !nearest(key, keys) ? `; an attribute goes inside "attrs"` : suggestion(key, keys);
     throw new TopiError('model', `${locate([...path, key])} ${placeOf(file, path)} has no key ${quote(key)}${advice}`);
   }
   const problem =

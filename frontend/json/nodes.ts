@@ -2,7 +2,8 @@ import { stopFusion } from '../../graph/boundary.ts';
 import type { DType } from '../../ir/dtype.ts';
 import { quote, TopiError } from '../../ir/errors.ts';
 import { type Expr, isExpr } from '../../ir/expr.ts';
-import { suggestion } from '../../ir/spelling.ts';
+import { nearest, suggestion } from '../../ir/spelling.ts';
+import { about } from '../../ir/subject.ts';
 import { warn } from '../../ir/warnings.ts';
 import { originScope } from '../../te/scope.ts';
 import { constant } from '../../te/sources.ts';
@@ -15,7 +16,6 @@ import type { ModelSource } from '../source.ts';
 import { type ComprehensionNode, comprehensionNode } from '../tc/node.ts';
 import type { NodeEntry } from './format.ts';
 import { resultsOf } from './references.ts';
-import { about } from './subject.ts';
 
 /** What NumPy saves by default, and the types that it is taken as where a node needs that. */
 const NUMPY_DEFAULTS: Partial<Record<DType, readonly DType[]>> = {
@@ -26,12 +26,41 @@ const NUMPY_DEFAULTS: Partial<Record<DType, readonly DType[]>> = {
 /** What a node does. An operator's operands have whatever types they come with, and none of them is a size. */
 type Call = Pick<ComprehensionNode, 'symbols' | 'apply'> & Partial<ComprehensionNode>;
 
+/** What other libraries call some of the operators. */
+const KNOWN_ELSEWHERE: ReadonlyMap<string, string> = new Map(
+  Object.entries({
+    mul: 'multiply',
+    sub: 'subtract',
+    div: 'divide',
+    pow: 'power',
+    neg: 'negative',
+    mod: 'floor_mod',
+    concat: 'concatenate',
+    cat: 'concatenate',
+    slice: 'strided_slice',
+    linear: 'dense',
+    gemm: 'dense',
+    dot: 'matmul',
+    permute: 'transpose',
+    flatten: 'reshape',
+    unsqueeze: 'expand_dims',
+    embedding: 'take',
+    clamp: 'clip',
+    silu: 'swish',
+    conv: 'conv2d',
+  }),
+);
+
+function unknownAdvice(op: string): string {
+  const meant = KNOWN_ELSEWHERE.get(op.toLowerCase()) ?? nearest(op, [...operatorNames(), 'tc']);
+  return `${meant ? `did you mean ${quote(meant)}? If` : 'if'} it is your own, add it with --ops`;
+}
+
 export function callOf({ op, attrs: given }: NodeEntry, source: ModelSource): Call {
   if (op === 'tc') return comprehensionNode(given, source);
   const operator = findOperator(op);
   if (!operator) {
-    const advice = suggestion(op, [...operatorNames(), 'tc']) || '; add it with --ops';
-    throw new TopiError('unsupported', `has an unknown operator${advice}`);
+    throw new TopiError('unsupported', `has an unknown operator; ${unknownAdvice(op)}`);
   }
   const attrs = checkAttrs(operator, given, operator.spell);
   return {

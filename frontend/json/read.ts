@@ -2,6 +2,7 @@ import type { Graph } from '../../graph/graph.ts';
 import { MAX_NODES } from '../../graph/graph.ts';
 import { quote, TopiError } from '../../ir/errors.ts';
 import { toShape } from '../../ir/shape.ts';
+import { about } from '../../ir/subject.ts';
 import { constant, size } from '../../te/sources.ts';
 import type { Tensor } from '../../te/tensor.ts';
 import { bindInputs, withSizeInputs } from '../inputs.ts';
@@ -12,7 +13,6 @@ import { parseDocument } from './document.ts';
 import { checkFormat } from './format.ts';
 import { addNode, callOf, Values } from './nodes.ts';
 import { checkReferences, definitionsOf, nodeOrder } from './references.ts';
-import { about } from './subject.ts';
 
 /** Reads a graph.json. */
 export function readJson(source: ModelSource, options: ReadOptions): Graph {

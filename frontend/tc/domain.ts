@@ -4,6 +4,7 @@ import { Axis, type Expr, type Var } from '../../ir/expr.ts';
 import { type Requirement, requirement } from '../../ir/requirement.ts';
 import { dimension } from '../../ir/shape.ts';
 import { simplify } from '../../ir/simplify.ts';
+import { loadsOf, uses } from '../../ir/traverse.ts';
 import { onWarning, warn } from '../../ir/warnings.ts';
 import { reduceAxis } from '../../te/reduce.ts';
 import { sizeOf } from './expression.ts';
@@ -36,10 +37,27 @@ function extentsOfTarget(scope: Scope, { name }: Name): readonly (Expr | undefin
   return earlier ?? declared?.map((size) => (openSymbol(scope, size) ? undefined : sizeOf(scope, size))) ?? [];
 }
 
-function noRange(scope: Scope, target: Name, { name, at }: Index, position: number): never {
-  const size = declarationOf(scope, target.name)?.sizes[position];
+/** A scalar argument that shares a subscript with `index`, as a stride does, and keeps that from limiting it. */
+function runTimeScalarBeside({ standIn }: Index, reads: Survey['reads']): string | undefined {
+  const subscripts = reads.flatMap(({ indices }) => indices).filter((subscript) => uses(subscript, standIn));
+  return loadsOf(subscripts).find(({ indices }) => indices.length === 0)?.source.name;
+}
+
+function noRange(
+  scope: Scope,
+  target: Name,
+  index: Index,
+  { written, reads }: Pick<Survey, 'written' | 'reads'>,
+): never {
+  const { name, at } = index;
+  const size = declarationOf(scope, target.name)?.sizes[written.indexOf(index)];
   const symbol = size && openSymbol(scope, size);
-  const other = symbol ? `, or give the size ${symbol} a value, with --dim or as an int argument` : '';
+  const scalar = runTimeScalarBeside(index, reads);
+  const other = symbol
+    ? `, or give the size ${symbol} a value, with --dim or as an int argument`
+    : scalar
+      ? `, or give ${scalar} its value at build time, with --const`
+      : '';
   const problem = `no subscript limits the index ${quote(name)}${misspelt(scope, name)}`;
   throw scope.program.source.error('definition', at, `${problem}; add "where ${name} in 0:…"${other}`);
 }
@@ -104,7 +122,7 @@ function settleInferred(
     const open = [...indices.values()].filter((index) => !ranges.axes.has(index));
     const unknowns = open.map(({ standIn }) => standIn);
     const inferred = inferRound(subscripts, ranges.values, unknowns);
-    if (inferred.size === 0) noRange(scope, target, open[0], written.indexOf(open[0]));
+    if (inferred.size === 0) noRange(scope, target, open[0], { written, reads });
     for (const index of open) {
       const range = inferred.get(index.standIn);
       if (!range) continue;

@@ -1,4 +1,5 @@
 import { TopiError } from '../../ir/errors.ts';
+import { checkLoadOptions } from '../inputs.ts';
 import { STAMP_SECTION, type VariantInfo, type WasmPackage, WEIGHTS_FILE } from '../manifest.ts';
 import type { WasmLoadOptions, WasmModel } from '../model.ts';
 import {
@@ -103,6 +104,7 @@ export async function loadWasm(
   files: WasmFiles,
   options: WasmLoadOptions = {},
 ): Promise<WasmModel> {
+  checkLoadOptions(options);
   const { threads: asked = 1, relaxed = true } = options;
   if (!Number.isInteger(asked) || asked < 1) {
     throw new TopiError('usage', `threads must be a whole number of at least 1, not ${asked}`);

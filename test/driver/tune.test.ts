@@ -1,6 +1,6 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { appendRecords, bestRecords, platformOf, readRecords, tunedKnobs } from '../../driver/tune/records.ts';
+import { appendRecords, bestRecords, platformOf, readRecords, readTuning } from '../../driver/tune/records.ts';
 import { search } from '../../driver/tune/search.ts';
 import { onWarning } from '../../ir/warnings.ts';
 import { temporaryFolder } from '../support/folders.ts';
@@ -102,10 +102,19 @@ describe('records', () => {
       (r) => `\ufeff${JSON.stringify(r)}\r\n`,
     );
     for (const order of [lines, lines.toReversed()])
-      expect(tunedKnobs(fileOf(order.join('')), {})('k')).toEqual({ rows: 8 });
-    expect(heard(() => tunedKnobs(fileOf(lines.join('')), { wide: true })('k'))).toEqual([
+      expect(readTuning(fileOf(order.join('')), {}).knobs('k')).toEqual({ rows: 8 });
+    expect(heard(() => readTuning(fileOf(lines.join('')), { wide: true }).knobs('k'))).toEqual([
       undefined,
       expect.stringContaining('no records for'),
+    ]);
+  });
+
+  test('that fit no kernel of a build say so', () => {
+    const { warnUnlessUsed } = readTuning(fileOf(JSON.stringify(record({ rows: 2 }, 1.1))), {});
+    expect(heard(() => warnUnlessUsed(['other', 'k']))).toEqual([undefined]);
+    expect(heard(() => warnUnlessUsed(['other']))).toEqual([
+      undefined,
+      expect.stringContaining('the same model, shapes'),
     ]);
   });
 

@@ -57,6 +57,9 @@ test.each([
 
 test.each([
   ['"add"', '"Add"', '51: node "total" (Add) has an unknown operator; did you mean "add"?'],
+  ['"add"', '"concat"', 'did you mean "concatenate"? If it is your own, add it with --ops'],
+  ['"add"', '"roll"', 'has an unknown operator; if it is your own, add it with --ops'],
+  ['"op": "add"', '"op": "add", "axis": 1', 'has no key "axis"; an attribute goes inside "attrs"'],
   ['"sections"', '"section"', 'node "parts" (split) has no attribute "section"; did you mean "sections"?'],
   ['"axis": 1', '"axis": "1"', 'needs the attribute "axis" to be an integer, not "1"; write 1 without quotes'],
   ['"axis": 1', '"axis": 2', 'node "parts" (split): axis 2 is out of range for rank 2'],
@@ -79,7 +82,7 @@ test.each([
   ['"b"\n      ]', '"q"]', 'cycle: "parts" reads "scaled", which reads "total", which reads "parts"'],
   ['"batch"\n        ]', '"bacth"]', 'has the symbol "bacth", which is in no input\'s shape; did you mean "batch"?'],
   ['"flat"\n  ]', '"parts"]', 'the output "parts" is not defined; the results of that node are "p", "q"'],
-  ['0.5,', '', 'constant "b" has the shape [2], but its data has 1 elements'],
+  ['0.5,', '', 'constant "b" has the shape [2], but its data has 1 element'],
   ['0.5', '"0.5"', 'write 0.5 without quotes'],
   ['0.5', 'NaN', 'JSON has no NaN; write "nan"'],
   ['"op": "add"', "'op': 'add'", 'text needs straight double quotes'],

@@ -63,8 +63,14 @@ test('the library works', () => {
 });
 
 test("the declarations type the library, and a model's own inputs and outputs", () => {
-  const program = `import { build, readGraph, type TensorValue } from 'topi-ts';
+  const program = `import { build, readGraph, registerOperator, te, type TensorValue, topi } from 'topi-ts';
     import { load } from './out/model.mjs';
+    const roll = registerOperator({
+      name: 'roll',
+      attrs: { by: 1 },
+      define: (x, { by }) => te.compute(x.shape, (i) => x.at(i.sub(by).floorMod(x.shape[0]))),
+    });
+    topi.relu(roll(te.placeholder([3]), { by: 2 }));
     const graph = await readGraph('graph.json');
     (await (await build(graph)).load({ threads: 2 })).prepare();
     const gpu = await (await build(graph, { target: 'cuda' })).load({ emulate: true });

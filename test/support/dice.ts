@@ -1,5 +1,5 @@
 import { elementCount, isFloat } from '../../ir/dtype.ts';
-import { tensorOf } from '../../ir/tensor-of.ts';
+import { packElements } from '../../ir/scalar.ts';
 import { randomStream } from './tensors.ts';
 
 const { floor } = Math;
@@ -50,6 +50,6 @@ export class Dice {
     while (isFloat(dtype) && elements.length > 4 && this.chance(0.25)) {
       elements[this.int(0, elements.length - 1)] = this.pick(SPECIALS);
     }
-    return tensorOf(dtype, shape, elements);
+    return packElements(dtype, shape, elements);
   }
 }

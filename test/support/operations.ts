@@ -1,7 +1,9 @@
-import { createSchedule, te, tensorOf } from '../../index.ts';
+import { createSchedule } from '../../index.ts';
 import { binary, cast, constant, unary } from '../../ir/construct.ts';
 import { DTYPES, integerRange, isFloat } from '../../ir/dtype.ts';
 import { FLOAT_FUNCTIONS } from '../../ir/expr.ts';
+import { packElements } from '../../ir/scalar.ts';
+import { computeStage } from '../../te/compute.ts';
 import { input } from './cuda.ts';
 
 const FLOATS = [
@@ -50,13 +52,12 @@ function operationsOn(dtype) {
       return false;
     }
   });
-  const results = te.compute([edges.length, edges.length], (i, j) =>
-    formulas.map(([, formula]) => formula(x.at(i), x.at(j))),
-  );
+  const body = (i, j) => formulas.map(([, formula]) => formula(x.at(i), x.at(j)));
+  const results = computeStage([edges.length, edges.length], body, { trust: 'indices' });
   return {
     x,
     results: formulas.map(([name], i) => [`${dtype} ${name}`, results[i]]),
-    value: tensorOf(dtype, [edges.length], edges),
+    value: packElements(dtype, [edges.length], edges),
   };
 }
 

@@ -6,6 +6,7 @@ import type { Expr } from '../../../ir/expr.ts';
 import { type Shape, sameShape, volume } from '../../../ir/shape.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 import * as topi from '../../../topi/index.ts';
+import { perAxis } from '../../../topi/parts/checks.ts';
 import { stage } from '../../../topi/parts/stage.ts';
 import type { Converter, Converters, OnnxNode } from '../node.ts';
 import { broadcastable } from './operands.ts';
@@ -60,7 +61,7 @@ export const SHAPE: Converters = {
   },
   Unsqueeze: (node) => topi.expandDims(node.input(0), { axis: node.opset < 13 ? node.ints('axes') : node.numbers(1) }),
   Transpose: (node) => topi.transpose(node.input(0), { axes: node.has('perm') ? node.ints('perm') : undefined }),
-  Tile: (node) => topi.tile(node.input(0), { repeats: node.dims(1) }),
+  Tile: (node) => topi.tile(node.input(0), { repeats: perAxis('repeats', node.dims(1), node.input(0).rank) }),
   DepthToSpace: blocks(topi.depthToSpace),
   SpaceToDepth: blocks(topi.spaceToDepth),
 };

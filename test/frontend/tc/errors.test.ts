@@ -222,3 +222,13 @@ describe('any text gives a graph or an error with a place', () => {
     expect(shareAccepted(program)).toBeGreaterThan(0.1);
   });
 });
+
+test('a stride that only the run knows is named as the reason for a missing range', () => {
+  const text = 'def f(int s, float(N) X) -> (Y) { Y(i) = X(s * i) }';
+  expect(refusalOf(() => graphOf(text)).message).toContain('or give s its value at build time, with --const');
+  expect(
+    graphOf(text, { constants: { s: 2 }, dims: { N: 5 } })
+      .outputs.get('Y')
+      .shape.map(String),
+  ).toEqual(['3']);
+});

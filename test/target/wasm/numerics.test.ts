@@ -1,7 +1,7 @@
-import { build, evaluate, te, tensorOf } from '../../../index.ts';
+import { build, evaluate, te } from '../../../index.ts';
 import { binary } from '../../../ir/construct.ts';
 import { DTYPES, integerRange, isInteger } from '../../../ir/dtype.ts';
-import { scalarsOf } from '../../../ir/scalar.ts';
+import { packElements, scalarsOf } from '../../../ir/scalar.ts';
 import { binaryOperation, unaryOperation } from '../../../te/reference/operations.ts';
 import { FUNCTIONS, operandsFor, SPECIAL, worstError } from '../../support/accuracy.mjs';
 import { expectClose } from '../../support/tensors.ts';
@@ -28,7 +28,7 @@ async function expectIdentical(operands, body) {
   }
 }
 
-const vector = (dtype, values) => tensorOf(dtype, [values.length], values);
+const vector = (dtype, values) => packElements(dtype, [values.length], values);
 
 const allPairs = (dtype, values) => [
   vector(

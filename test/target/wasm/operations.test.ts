@@ -1,7 +1,8 @@
 import { jest } from '@jest/globals';
-import { build, createSchedule, te, tensorOf } from '../../../index.ts';
+import { build, createSchedule, te } from '../../../index.ts';
 import { binary, unary } from '../../../ir/construct.ts';
 import { DTYPES, integerRange, isFloat } from '../../../ir/dtype.ts';
+import { packElements } from '../../../ir/scalar.ts';
 import { expectRightOnWasm } from '../../support/wasm.ts';
 
 function edgesOf(dtype) {
@@ -33,7 +34,7 @@ describe.each(DTYPES)('%s', (dtype) => {
   const inputs = Object.fromEntries(
     ['A', 'B'].map((name, side) => [
       name,
-      tensorOf(
+      packElements(
         dtype,
         [pairs.length],
         pairs.map((pair) => pair[side]),

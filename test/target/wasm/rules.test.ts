@@ -1,4 +1,5 @@
-import { te, tensorOf, topi } from '../../../index.ts';
+import { te, topi } from '../../../index.ts';
+import { packElements } from '../../../ir/scalar.ts';
 import { statementsOf } from '../../../ir/traverse-stmt.ts';
 import { randomTensor } from '../../support/tensors.ts';
 import { expectRightOnWasm } from '../../support/wasm.ts';
@@ -122,7 +123,7 @@ test('a scan has vectors across its steps', async () => {
 
 describe('quantised operands are multiplied two at a time', () => {
   const extremes = (shape, dtype) =>
-    tensorOf(
+    packElements(
       dtype,
       shape,
       Array.from({ length: shape.reduce((a, b) => a * b) }, (_, i) => [255, 0, 128, 127, 3][i % 5]),

@@ -1,0 +1,47 @@
+// JavaScript's `+` and `<` convert an expression, which throws. But `?:`, `&&`, `!` and `===` cannot be intercepted:
+// they quietly take every expression for true. What they leave behind can be seen, though.
+
+import { toExpr } from '../ir/construct.ts';
+import type { Expr, ExprLike } from '../ir/expr.ts';
+import { observing } from '../ir/intern.ts';
+import { abridged } from '../ir/print-expr.ts';
+import { usesAny } from '../ir/traverse.ts';
+import { warn } from '../ir/warnings.ts';
+
+/** The conditions that the running body has made, and not yet used. */
+let unused = new Set<unknown>();
+
+/** Calls a user's `body`, and warns of a condition on its arguments that it makes and then drops. */
+export function callBody<Args extends readonly Expr[], Result>(body: (...args: Args) => Result, args: Args): Result {
+  const [outer, own] = [unused, new Set<Expr>()];
+  const variables = args.flatMap(({ vars }) => vars);
+  const observe = (expr: Expr): void => {
+    for (const operand of expr.operands) own.delete(operand);
+    if (expr.dtype === 'bool' && usesAny(expr, variables)) own.add(expr);
+  };
+  unused = own;
+  try {
+    const result = observing(observe, () => body(...args));
+    const dropped = [...own].find((condition) => ![result].flat().includes(condition as never));
+    if (dropped) {
+      const advice = "JavaScript's ?:, if, &&, || and ! take it for true; use te.select, .and(), .or() and .not()";
+      warn(`the condition ${abridged(dropped)} is never used. ${advice}`);
+    }
+    return result;
+  } finally {
+    unused = outer;
+  }
+}
+
+/** Runs a function of `te` that uses `operands` without making them operands, and may make conditions of its own. */
+export function using<T>(operands: readonly unknown[], action: () => T): T {
+  for (const operand of operands) unused.delete(operand);
+  return observing(undefined, action);
+}
+
+/** A user's test. A JavaScript boolean is most likely what `===` or `!` made of an expression. */
+export function toCondition(given: ExprLike): Expr {
+  if (typeof given === 'boolean')
+    warn(`the condition is JavaScript's ${given}. === and ! do not work on expressions; use .eq() and .not()`);
+  return toExpr(given);
+}
