@@ -1,5 +1,5 @@
 import { intervalOf } from '../../../ir/bounds.ts';
-import { isConstant, load, ramp } from '../../../ir/construct.ts';
+import { isConstant, load, ramp, size as symbol } from '../../../ir/construct.ts';
 import type { Expr, Fault, Size } from '../../../ir/expr.ts';
 import type { Routine } from '../../../ir/program.ts';
 import { dimension, estimateVolume, flatIndex, sizesIn } from '../../../ir/shape.ts';
@@ -14,7 +14,7 @@ import {
   THREAD_AXES,
   threadIndex,
 } from '../../../ir/stmt.ts';
-import { canFault, isSizeOnly, loadRewriter, rewriter } from '../../../ir/traverse.ts';
+import { canFault, isSizeOnly, loadRewriter, nodesOf, rewriter } from '../../../ir/traverse.ts';
 import {
   mapChildren,
   mapOwnExprs,
@@ -26,21 +26,24 @@ import {
 } from '../../../ir/traverse-stmt.ts';
 import { type Launch, LIMITS, launchOf } from '../launch.ts';
 import { Names, positionName } from './names.ts';
-import { typeName } from './operations.ts';
+import { divisorOf, typeName } from './operations.ts';
 import { StatementWriter } from './statements.ts';
 import { braces, commentText, indent, wrapList } from './text.ts';
 import { evaluation } from './values.ts';
 
-/** A `__global__` function. Its parameters are the routine's buffers, then `sizes`, then the fault word if any. */
+/** A `__global__` function. Its parameters are the routine's buffers, `sizes`, `divisors`, and the fault word if any. */
 export interface KernelCode {
   readonly name: string;
   readonly lines: readonly string[];
   readonly launch: Launch;
   readonly sizes: readonly Size[];
+  readonly divisors: readonly Expr[];
   readonly faults: boolean;
   /** Whether its buffers are too many to be parameters, and come as one table of addresses. */
   readonly takesTable: boolean;
 }
+
+const DIVISOR_BYTES = 12;
 
 /** Whether the blocks along grid axis `i` may be more than a launch can have. */
 export const mayExceedGrid = (extent: Expr, i: number): boolean =>
@@ -86,8 +89,10 @@ export function emitKernel(routine: Routine, name: string, faultCode: (fault: Fa
     ...strided.map((i) => launch.grid[i]),
   ];
   const sizes = sizesIn(exprs);
+  const divisors = [...new Set(nodesOf(exprs).flatMap((expr) => divisorOf(expr) ?? []))];
   const faults = exprs.some(canFault);
-  const takesTable = 8 * (routine.params.length + 1) + 4 * sizes.length > LIMITS.parameterBytes;
+  const takesTable =
+    8 * (routine.params.length + 1) + 4 * sizes.length + DIVISOR_BYTES * divisors.length > LIMITS.parameterBytes;
 
   const names = new Names();
   for (const axis of THREAD_AXES) names.alias(threadIndex(axis), positionName(axis));
@@ -97,9 +102,14 @@ export function emitKernel(routine: Routine, name: string, faultCode: (fault: Fa
   const read = new Set(readsOf(body).map(({ buffer }) => buffer));
   const promise = (buffer: Buffer): string => (written.has(buffer) && read.has(buffer) ? '' : '__restrict__ ');
   const pointers = routine.params.map((buffer) => pointerTo(buffer) + promise(buffer) + names.declare(buffer));
+  const sizeParameters = sizes.map((size) => `int ${names.declare(size, size.definition ? 'extent' : size.name)}`);
+  const divisorNames = new Map(
+    divisors.map((divisor) => [divisor, names.fresh(`by_${divisor.vars.map((size) => names.of(size)).join('_')}`)]),
+  );
   const parameters = [
     ...(takesTable ? ['void *const *addresses'] : pointers),
-    ...sizes.map((size) => `int ${names.declare(size, size.definition ? 'extent' : size.name)}`),
+    ...sizeParameters,
+    ...[...divisorNames.values()].map((divisor) => `Divisor ${divisor}`),
     ...(faults ? ['int *fault'] : []),
   ];
   if (takesTable) {
@@ -108,7 +118,7 @@ export function emitKernel(routine: Routine, name: string, faultCode: (fault: Fa
     }
   }
 
-  const writer = new StatementWriter(body, names, faultCode);
+  const writer = new StatementWriter(body, names, divisorNames, faultCode);
   let lines = writer.write(body);
   const declare = (axes: readonly GpuAxis[], value: (axis: GpuAxis) => string): string[] => {
     const needed = axes.filter((axis) => writer.used.has(positionName(axis)));
@@ -131,10 +141,12 @@ export function emitKernel(routine: Routine, name: string, faultCode: (fault: Fa
     (stmt) => stmt.kind === 'allocate' && stmt.buffer.scope === 'local' && estimateVolume(stmt.buffer.shape) >= 16,
   );
   const bounds = `${Math.max(1, launch.threads)}${hasTile ? ', 1' : ''}`;
-  const legend = sizes.flatMap((size) =>
-    size.definition ? [`// ${names.of(size)} is ${commentText(size.name)}`] : [],
-  );
+  const inParameters = rewriter({ before: (expr) => (expr.kind === 'size' ? symbol(names.of(expr)) : undefined) });
+  const legend = [
+    ...sizes.flatMap((size) => (size.definition ? [`// ${names.of(size)} is ${commentText(size.name)}`] : [])),
+    ...[...divisorNames].map(([divisor, named]) => `// ${named} divides by ${inParameters(divisor)}`),
+  ];
   const signature = wrapList(`${name}(`, parameters, ') {');
   lines = [`__global__ void __launch_bounds__(${bounds})`, ...signature, ...indent([...legend, ...lines]), '}'];
-  return { name, lines, launch, sizes, faults, takesTable };
+  return { name, lines, launch, sizes, divisors, faults, takesTable };
 }

@@ -38,6 +38,7 @@ export function launchLines({ kernels }: Program, call: Call, kernel: KernelCode
   const values = [
     ...(kernel.takesTable ? ['arena + 8'] : addresses),
     ...kernel.sizes.map((size) => sizes.text(size)),
+    ...kernel.divisors.map((divisor) => `Divisor(${sizes.text(divisor)})`),
     ...(kernel.faults ? ['workspace'] : []),
   ];
   return [...lines, ...start([kernel.name, dim3(blocks), dim3(block.map(String)), 'stream', ...values])];

@@ -4,6 +4,7 @@ import { bytesOf, type DType, integerRange, isFloat, isHalf, isUnsigned, type Sc
 import { type Binary, type BinaryOp, type Cast, type Expr, FLOAT_FUNCTIONS, type Unary } from '../../../ir/expr.ts';
 import { INFIX, shortestFloat32 } from '../../../ir/print-expr.ts';
 import { polynomialOf } from '../../../ir/simplify.ts';
+import { isSizeOnly } from '../../../ir/traverse.ts';
 import type { Helper } from './prelude.ts';
 
 /** A C expression of exactly its operation's type, and how tightly it binds. */
@@ -78,6 +79,18 @@ const isIndex = (expr: Expr): boolean =>
 /** Overflow of a signed type is undefined in C, so its operators serve only where there can be none. */
 const staysInRange = (expr: Expr): boolean => isIndex(expr) && !mayOverflow(polynomialInterval(polynomialOf(expr)));
 
+/** Whether `expr` divides indices that are not negative, so that flooring and truncating agree. */
+function isPlainDivision(expr: Binary): boolean {
+  const { op, a, b } = expr;
+  return isDivision(op) && isIndex(expr) && staysInRange(a) && isNonNegative(polynomialOf(a)) && intervalOf(b)[0] >= 0;
+}
+
+/** The size that `expr` divides an index by, if the host can prepare that as a `Divisor`. */
+export function divisorOf(expr: Expr): Expr | undefined {
+  const isBySize = expr.kind === 'binary' && expr.b.kind !== 'const' && isSizeOnly(expr.b) && isPlainDivision(expr);
+  return isBySize ? expr.b : undefined;
+}
+
 const LIBRARY: Readonly<Record<string, string>> = { abs: 'fabs', round: 'rint', truncMod: 'fmod' };
 const FLOAT_HELPERS: Readonly<Record<string, Helper>> = {
   sigmoid: 'sigmoid',
@@ -142,10 +155,8 @@ export function binaryCode(expr: Binary, left: Code, right: Code): Code {
   if (dtype === 'bool') return infix(op === 'xor' ? 'ne' : op === 'and' || op === 'min' ? 'and' : 'or', a, b);
   if (op === 'and' || op === 'or' || op === 'xor') return bitwiseCode(op, dtype, a, b);
   if ((op === 'add' || op === 'sub' || op === 'mul') && staysInRange(expr)) return infix(op, a, b);
-  if (isDivision(op) && isIndex(expr) && staysInRange(expr.a) && isNonNegative(polynomialOf(expr.a))) {
-    const [leastDivisor] = intervalOf(expr.b);
-    if (leastDivisor > 0) return infix(op, a, b);
-    if (leastDivisor === 0) return call(op.endsWith('Div') ? 'trunc_div' : 'trunc_mod', a, b);
+  if (isPlainDivision(expr)) {
+    return intervalOf(expr.b)[0] > 0 ? infix(op, a, b) : call(op.endsWith('Div') ? 'trunc_div' : 'trunc_mod', a, b);
   }
   return call(INTEGER_HELPERS[op] as Helper, a, b);
 }

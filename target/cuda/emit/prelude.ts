@@ -16,6 +16,15 @@ const alsoOnHost = (comment: string, signature: string, body: string): string =>
 const wrapping = (name: string, symbol: string): string =>
   generic('', `wrapping_${name}(T a, T b)`, `return T(uint64_t(a) ${symbol} uint64_t(b));`);
 
+/** Both results are computed before the choice. Otherwise nvcc branches, in every ReLU. */
+const orNaN = (name: string): string =>
+  alsoOnHost(
+    '',
+    `${name}_or_nan(T a, T b)`,
+    `const T nan = a + b, number = f${name}(a, b);
+  return (a != a) | (b != b) ? nan : number;`,
+  );
+
 const HELPERS = {
   wrapping_add: wrapping('add', '+'),
   wrapping_sub: wrapping('sub', '-'),
@@ -23,8 +32,8 @@ const HELPERS = {
   wrapping_abs: generic('', 'wrapping_abs(T a)', 'return a < 0 ? wrapping_sub(T(0), a) : a;'),
   minimum: generic('', 'minimum(T a, T b)', 'return a < b ? a : b;'),
   maximum: generic('', 'maximum(T a, T b)', 'return a > b ? a : b;'),
-  min_or_nan: alsoOnHost('', 'min_or_nan(T a, T b)', 'return a != a || b != b ? a + b : fmin(a, b);'),
-  max_or_nan: alsoOnHost('', 'max_or_nan(T a, T b)', 'return a != a || b != b ? a + b : fmax(a, b);'),
+  min_or_nan: orNaN('min'),
+  max_or_nan: orNaN('max'),
   is_negative: `template <typename T>
 ${DEVICE} bool is_negative(T a) {
   return !(a > 0 || a == 0);
@@ -111,6 +120,18 @@ ${DEVICE} void copy_vector(T *to, const T *from) {
   };
   *reinterpret_cast<Vector *>(to) = *reinterpret_cast<const Vector *>(from);
 }`,
+  Divisor: `// A GPU has no division. The host turns a size into a multiplier and a shift, which divide any int that is not negative.
+struct Divisor {
+  unsigned value, multiplier = 0, shift = 31; // so that a size of 0 gives 0
+
+  explicit Divisor(int64_t size) : value(unsigned(size_min(size, INT32_MAX))) {
+    if (value == 0) return;
+    for (shift = 0; 1u << shift < value;) shift++;
+    multiplier = unsigned((uint64_t((1u << shift) - value) << 32) / value + 1);
+  }
+};
+${DEVICE} int operator/(int a, Divisor b) { return int((__umulhi(a, b.multiplier) + a) >> b.shift); }
+${DEVICE} int operator%(int a, Divisor b) { return (b.value ? a : 0) - a / b * int(b.value); }`,
   thread_in_block: `${DEVICE} int thread_in_block() {
   return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
 }`,

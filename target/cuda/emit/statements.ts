@@ -16,7 +16,7 @@ import { exchangesOf } from '../all-reduce.ts';
 import { type Launch, launchOf, TILE_ALIGNMENT, VECTOR_BYTES } from '../launch.ts';
 import { ACCUMULATOR_TYPE, IntrinsicWriter } from './intrinsics.ts';
 import { loopName, type Names, positionName } from './names.ts';
-import { typeName } from './operations.ts';
+import { divisorOf, typeName } from './operations.ts';
 import { braces, indent } from './text.ts';
 import { type Evaluation, evaluation, type Surroundings } from './values.ts';
 
@@ -26,12 +26,15 @@ const firstLane = (index: Expr): Expr => (index.kind === 'ramp' ? index.base : i
 export class StatementWriter implements Surroundings {
   readonly #names: Names;
   readonly #launch: Launch;
+  readonly #divisors: ReadonlyMap<Expr, string>;
   readonly faultCode: (fault: Fault) => number;
   readonly #intrinsics: IntrinsicWriter;
   /** The identifiers that the statements have mentioned. */
   readonly used = new Set<string>();
 
-  constructor(nest: Stmt, names: Names, faultCode: (fault: Fault) => number) {
+  /** `divisors` has the name of each `Divisor` parameter. */
+  constructor(nest: Stmt, names: Names, divisors: ReadonlyMap<Expr, string>, faultCode: (fault: Fault) => number) {
+    this.#divisors = divisors;
     this.#names = names;
     this.#launch = launchOf(nest);
     this.#intrinsics = new IntrinsicWriter(nest, this.#launch, {
@@ -46,6 +49,11 @@ export class StatementWriter implements Surroundings {
     const name = this.#names.of(named);
     this.used.add(name);
     return name;
+  }
+
+  divisorName(division: Expr): string | undefined {
+    const divisor = divisorOf(division);
+    return divisor && this.#divisors.get(divisor);
   }
 
   temporary(): string {

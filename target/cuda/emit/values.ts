@@ -7,6 +7,7 @@ import {
   call,
   castCode,
   conditional,
+  infix,
   literal,
   typeName,
   unaryCode,
@@ -16,6 +17,8 @@ import { indent } from './text.ts';
 /** What expressions need from the kernel that they stand in. */
 export interface Surroundings {
   nameOf(named: Var | Source): string;
+  /** The parameter that stands for the divisor of `division`, if it has one. */
+  divisorName(division: Expr): string | undefined;
   /** An unused name for a value. */
   temporary(): string;
   faultCode(fault: Fault): number;
@@ -46,10 +49,13 @@ export function evaluation(roots: readonly Expr[], surroundings: Surroundings): 
   const known = new Map<Expr, Code>();
   const codeOf = (expr: Expr): Code => known.get(expr) as Code;
 
+  const operandsOf = (expr: Expr): readonly Expr[] =>
+    surroundings.divisorName(expr) ? expr.operands.slice(0, 1) : expr.operands;
+
   /** What is sure to be evaluated along with `exprs`, and is not known yet. */
   const certain = (exprs: readonly Expr[], alsoFromArms: (select: Select) => Expr[]): Expr[] =>
     postOrder(exprs, (expr) =>
-      known.has(expr) ? [] : isLazy(expr) ? [expr.condition, ...alsoFromArms(expr)] : expr.operands,
+      known.has(expr) ? [] : isLazy(expr) ? [expr.condition, ...alsoFromArms(expr)] : operandsOf(expr),
     ).filter((expr) => !known.has(expr));
   const inBothArms = ({ a, b }: Select): Expr[] => {
     const inFirst = new Set(certain([a], () => []));
@@ -74,7 +80,7 @@ export function evaluation(roots: readonly Expr[], surroundings: Surroundings): 
           continue;
         }
         code = conditional(codeOf(node.condition), a.results[0], b.results[0]);
-      } else code = nodeCode(node, node.operands.map(codeOf), surroundings);
+      } else code = nodeCode(node, operandsOf(node).map(codeOf), surroundings);
       const isShortIndex = node.dtype === 'int32' && !node.touchesMemory && code.text.length <= SHORT_INDEX;
       const isShared = (uses.get(node) as number) > 1 && node.operands.length > 0 && !isShortIndex;
       if (isShared || (code.text.length > MAX_LENGTH && !exprs.includes(node))) {
@@ -112,8 +118,10 @@ function nodeCode(expr: Expr, operands: readonly Code[], surroundings: Surroundi
       return atom(surroundings.nameOf(expr));
     case 'unary':
       return unaryCode(expr, a);
-    case 'binary':
-      return binaryCode(expr, a, b);
+    case 'binary': {
+      const divisor = surroundings.divisorName(expr);
+      return divisor ? infix(expr.op, a, atom(divisor)) : binaryCode(expr, a, b);
+    }
     case 'cast':
       return castCode(expr, a);
     case 'select':

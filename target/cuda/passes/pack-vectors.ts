@@ -177,7 +177,10 @@ function pack(stmt: Stmt, lane: Axis): Stmt {
   const perLane = loop(lane, 'unrolled', stmt);
   if (stmt.kind !== 'if' || stmt.condition.touchesMemory) return perLane;
   const { all, agree } = acrossLanes(stmt.condition, lane);
-  return agree ? guarded(all, pack(stmt.body, lane)) : either(all, pack(stmt.body, lane), perLane);
+  if (agree) return guarded(all, pack(stmt.body, lane));
+  // A version for whole vectors doubles the code, which only a wide access is worth.
+  const gains = [...readsOf(stmt), ...writesOf(stmt)].some((access) => isWide(access, lane));
+  return gains ? either(all, pack(stmt.body, lane), perLane) : perLane;
 }
 
 /** An unrolled loop that only folds memory into registers can make its loads ahead, although it has an order. */
