@@ -3,8 +3,8 @@ import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'nod
 import { join } from 'node:path';
 import { transformSync } from '@swc/core';
 import { runTutorial, stored, tutorialNames, withoutMeasurements } from '../scripts/tutorials.ts';
-import { describeWith } from './support/cuda.ts';
 import { ROOT, runScript, temporaryFolder } from './support/folders.ts';
+import { describeWith } from './support/installed.ts';
 import { node, onnxModel } from './support/onnx.ts';
 
 for (const name of tutorialNames(ROOT)) {

@@ -2,8 +2,8 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { appendRecords, bestRecords, platformOf, readRecords, readTuning } from '../../driver/tune/records.ts';
 import { search } from '../../driver/tune/search.ts';
-import { onWarning } from '../../ir/warnings.ts';
 import { temporaryFolder } from '../support/folders.ts';
+import { warningsOf } from '../support/warnings.ts';
 
 const KNOBS = { rows: [4, [1, 2, 4, 8, 16]], depth: [64, [32, 64, 128]] };
 
@@ -91,10 +91,6 @@ describe('records', () => {
     writeFileSync(path, text);
     return path;
   };
-  const heard = (action) => {
-    const warnings = [];
-    return [onWarning((message) => warnings.push(message), action), ...warnings];
-  };
 
   test("merge by concatenation, in any order and from any editor, and only this engine's count", () => {
     const others = [record({ rows: 1 }, 9, { engine: 'other' }), record({ rows: 16 }, 9, { outcome: 'slower' })];
@@ -103,25 +99,23 @@ describe('records', () => {
     );
     for (const order of [lines, lines.toReversed()])
       expect(readTuning(fileOf(order.join('')), {}).knobs('k')).toEqual({ rows: 8 });
-    expect(heard(() => readTuning(fileOf(lines.join('')), { wide: true }).knobs('k'))).toEqual([
-      undefined,
-      expect.stringContaining('no records for'),
-    ]);
+    const warnings = warningsOf(() =>
+      expect(readTuning(fileOf(lines.join('')), { wide: true }).knobs('k')).toBeUndefined(),
+    );
+    expect(warnings).toEqual([expect.stringContaining('no records for')]);
   });
 
   test('that fit no kernel of a build say so', () => {
     const { warnUnlessUsed } = readTuning(fileOf(JSON.stringify(record({ rows: 2 }, 1.1))), {});
-    expect(heard(() => warnUnlessUsed(['other', 'k']))).toEqual([undefined]);
-    expect(heard(() => warnUnlessUsed(['other']))).toEqual([
-      undefined,
-      expect.stringContaining('the same model, shapes'),
-    ]);
+    expect(warningsOf(() => warnUnlessUsed(['other', 'k']))).toEqual([]);
+    expect(warningsOf(() => warnUnlessUsed(['other']))).toEqual([expect.stringContaining('the same model, shapes')]);
   });
 
   test('survive a torn line', () => {
     const path = fileOf(`${JSON.stringify(record({ rows: 2 }, 1.1))}\n{"version":1,"ke`);
     appendRecords(path, [record({ rows: 8 }, 1.5)]);
-    expect(heard(() => readRecords(path, {}).length)).toEqual([2, expect.stringContaining('1 damaged')]);
+    const warnings = warningsOf(() => expect(readRecords(path, {})).toHaveLength(2));
+    expect(warnings).toEqual([expect.stringContaining('1 damaged')]);
     expect(readFileSync(path, 'utf8').endsWith('}\n')).toBe(true);
   });
 

@@ -3,7 +3,8 @@ import { join } from 'node:path';
 import { encodeNpy } from '../../frontend/npy.ts';
 import { evaluate, readGraph } from '../../index.ts';
 import { temporaryFolder } from '../support/folders.ts';
-import { int64, nested } from '../support/onnx.ts';
+import { readJson } from '../support/json.ts';
+import { int64, nested } from '../support/tensors.ts';
 
 const GRAPH = {
   inputs: [
@@ -30,9 +31,8 @@ const OUTPUTS = { p: nested([[3], [7]]), flat: nested([2, 6]) };
 const TEXT = JSON.stringify(GRAPH, null, 2);
 
 const readText = (text, options) => readGraph(Buffer.from(text), { ...options, format: 'json' });
-const read = (graph, options) => readText(JSON.stringify(graph), options);
 const constantsOf = async (...constants) =>
-  evaluate(await read({ constants, outputs: constants.map(({ name }) => name) }), {});
+  evaluate(await readJson({ constants, outputs: constants.map(({ name }) => name) }), {});
 
 function saved(files) {
   const folder = temporaryFolder();
@@ -141,7 +141,7 @@ test('inline data may be nested, special or as wide as 64 bits', async () => {
 
 test('a name is any text', async () => {
   const nodes = [{ name: 'constructor', op: 'negative', inputs: ['__proto__'] }];
-  const graph = await read({
+  const graph = await readJson({
     inputs: [{ name: '__proto__', shape: [] }],
     nodes,
     outputs: ['constructor', '__proto__'],
@@ -154,7 +154,7 @@ test('a name is any text', async () => {
 
 test('a literal that is lost in its type gives a warning that names the node', async () => {
   const nodes = [{ name: 'y', op: 'add', inputs: ['x', 1e-9] }];
-  const { warnings } = await read({ inputs: [{ name: 'x', shape: [], dtype: 'float16' }], nodes, outputs: ['y'] });
+  const { warnings } = await readJson({ inputs: [{ name: 'x', shape: [], dtype: 'float16' }], nodes, outputs: ['y'] });
   expect(warnings).toEqual(['model.json:1: node "y" (add): the literal 1e-9 becomes 0 in float16']);
 });
 
@@ -170,7 +170,7 @@ test('"fuse" and "together" reach the graph', async () => {
 
 test('a chain of 5,000 nodes, listed last to first, is read', async () => {
   const nodes = Array.from({ length: 5000 }, (_, i) => ({ name: `n${i}`, op: 'add', inputs: [`n${i + 1}`, 1] }));
-  const graph = await read({ inputs: [{ name: 'n5000', shape: [] }], nodes, outputs: ['n0'] });
+  const graph = await readJson({ inputs: [{ name: 'n5000', shape: [] }], nodes, outputs: ['n0'] });
   expect(evaluate(graph, { n5000: nested(1) }).n0).toEqual(nested(5001));
 });
 
@@ -178,14 +178,14 @@ describe('options', () => {
   test.each([{ dims: { batch: 2 } }, { shapes: { x: [2, 2] } }, { constants: { x: INPUTS.x } }])(
     '%j binds the symbol everywhere',
     async (options) => {
-      const graph = await read(GRAPH, options);
+      const graph = await readJson(GRAPH, options);
       expect(String(graph.outputs.get('flat').shape)).toBe('2');
       expect(evaluate(graph, INPUTS)).toEqual(OUTPUTS);
     },
   );
 
   test('a constant takes the type of its input, with a note if it had another', async () => {
-    const graph = await read(GRAPH, {
+    const graph = await readJson(GRAPH, {
       constants: {
         k: 2,
         x: nested(
@@ -212,7 +212,7 @@ describe('options', () => {
     [{ entry: 'main' }, 'only .tc files have entries'],
     [{ shape: {} }, 'did you mean "shapes"?'],
   ])('%j is refused', async (options, message) => {
-    await expect(read(GRAPH, options)).rejects.toThrow(message);
+    await expect(readJson(GRAPH, options)).rejects.toThrow(message);
   });
 });
 

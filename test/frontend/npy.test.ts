@@ -3,9 +3,8 @@ import { decodeNpy, encodeNpy } from '../../frontend/npy.ts';
 import { DTYPES } from '../../ir/dtype.ts';
 import { fuzz } from '../support/fuzz.ts';
 import { mutated, resultOrUserError } from '../support/mutations.ts';
-import { nested } from '../support/onnx.ts';
 import { counting, tabulate } from '../support/operators.ts';
-import { randomTensor } from '../support/tensors.ts';
+import { nested, randomTensor } from '../support/tensors.ts';
 
 function file({ descr = "'<i2'", order = 'False', shape = '(2,)', version = 1, data = Int16Array.of(1, -2) }) {
   const header = `{'descr': ${descr}, 'fortran_order': ${order}, 'shape': ${shape}, }\n`;

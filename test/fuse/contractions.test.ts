@@ -1,5 +1,8 @@
-import { build, te, topi } from '../../index.ts';
-import { expectKernels, groupsOf, input, membersOf, model, reasonsOf } from '../support/fusion.ts';
+import { build, te, tensorOf, topi } from '../../index.ts';
+import { expectKernels, groupsOf, membersOf, model, reasonsOf } from '../support/fusion.ts';
+import { expectRightOn, onBothTargets } from '../support/targets.ts';
+import { input } from '../support/tensors.ts';
+import { expectRightOnWasm } from '../support/wasm.ts';
 
 describe('around a product', () => {
   test('injective and cheap producers join its packing, and the epilogue its tiles', async () => {
@@ -40,6 +43,26 @@ describe('around a product', () => {
     const groups = await expectKernels(await model({ x: [5, 6], a: [6, 7], b: [7, 8] }, nodes), ['active h', 'y']);
     expect(reasonsOf(groups)).toEqual({ 'active -> y': expect.stringMatching(/"h" and "y"/) });
   });
+});
+
+onBothTargets('both factors of a product may be one computed tensor', (target) => {
+  const inputs = [input('x', [17, 2]), input('mean', [1, 2])];
+  const centred = topi.subtract(...inputs);
+  return expectRightOn(target, { inputs, outputs: { gram: topi.dense(centred, centred) } });
+});
+
+test('a product whose vectors differ from row to row does not pack them ahead of its rows', () => {
+  const inputs = [input('x', [2, 16, 3, 3]), input('v', [2, 16, 3, 1])];
+  const weights = topi.softmax(topi.add(topi.matmul(...inputs), inputs[0]));
+  const positions = te.constant(tensorOf('int32', [12, 1], [0, 1, 2, -1, -2, 0, 1, 1, 2, 0, -3, 2]));
+  const y = topi.dense(topi.take(weights, positions, { axis: -1 }), te.constant(tensorOf('float32', [1, 1], [3])));
+  return expectRightOnWasm({ inputs, outputs: { y } });
+});
+
+test('a product of a computed operand with no rows can be scheduled', () => {
+  const x = input('x', [2, 0, 2]);
+  const y = topi.matmul(topi.abs(x), te.constant(tensorOf('float32', [2, 8], Array(16).fill(1))));
+  return expectRightOnWasm({ inputs: [x], outputs: { y } });
 });
 
 test('a convolution and a pooling each absorb their padding, producers and epilogue', async () => {

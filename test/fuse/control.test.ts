@@ -1,5 +1,6 @@
 import { stopFusion, topi } from '../../index.ts';
-import { expectKernels, expectSameResults, groupsOf, input, membersOf, model, reasonsOf } from '../support/fusion.ts';
+import { expectKernels, expectSameResults, groupsOf, membersOf, model, reasonsOf } from '../support/fusion.ts';
+import { input } from '../support/tensors.ts';
 
 const CHAIN = { a: ['exp', 'x'], b: ['add', 'a', 1], c: ['softmax', 'b'] };
 

@@ -1,5 +1,6 @@
 import { stopFusion, te, topi } from '../../index.ts';
-import { describeWith, expectRight } from '../support/cuda.ts';
+import { expectRightOnCuda } from '../support/cuda.ts';
+import { describeWith } from '../support/installed.ts';
 import { expectRightOnWasm } from '../support/wasm.ts';
 
 const [x, w, u] = ['x', 'w', 'u'].map((name) => te.placeholder([12, 12], { name }));
@@ -63,4 +64,4 @@ function check(expectOn) {
 }
 
 describe('on wasm', () => check(expectRightOnWasm));
-describeWith('g++', 'on the emulator', () => check(expectRight));
+describeWith('g++', 'on the emulator', () => check(expectRightOnCuda));

@@ -1,6 +1,7 @@
 import { te, topi } from '../../index.ts';
 import { cudaTarget } from '../../target/cuda/target.ts';
-import { expectKernels, expectSameResults, groupsOf, input, membersOf, model, reasonsOf } from '../support/fusion.ts';
+import { expectKernels, expectSameResults, groupsOf, membersOf, model, reasonsOf } from '../support/fusion.ts';
+import { input } from '../support/tensors.ts';
 
 describe('across a broadcast', () => {
   const scaledBy = (op) => model({ x: [64, 48], s: [48] }, { scale: [op, 's'], y: ['multiply', 'x', 'scale'] });

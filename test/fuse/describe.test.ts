@@ -1,5 +1,6 @@
 import { build, te, topi } from '../../index.ts';
-import { groupsOf, input, membersOf, model, reasonsOf } from '../support/fusion.ts';
+import { groupsOf, membersOf, model, reasonsOf } from '../support/fusion.ts';
+import { input } from '../support/tensors.ts';
 
 const layer = (rows) =>
   model(

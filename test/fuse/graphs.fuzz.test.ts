@@ -1,6 +1,6 @@
 import { campaignOnEmulator, campaignOnWasm } from '../support/campaigns.ts';
-import { describeWith } from '../support/cuda.ts';
 import { graphCases } from '../support/differential.ts';
+import { describeWith } from '../support/installed.ts';
 import { graphTrial } from '../support/random-graphs.ts';
 
 /** A tolerance that is infinite would pass anything, so few outputs may have one. */

@@ -1,4 +1,7 @@
+import { te, tensorOf, topi } from '../../index.ts';
 import { expectKernels, model } from '../support/fusion.ts';
+import { input } from '../support/tensors.ts';
+import { expectRightOnWasm } from '../support/wasm.ts';
 
 test('a diamond of elemwise, broadcast and injective nodes is one kernel', async () => {
   const graph = await model(
@@ -91,4 +94,11 @@ describe('moves', () => {
     const graph = await model({ x: ['n', 7], a: [7, 5], z: ['n', 6] }, nodes, { outputs: ['p', 'y'] });
     await expectKernels(graph, 2, { dims: [{ n: 1 }, { n: 9 }] });
   });
+});
+
+test('a scatter with as many updates as elements is not a reshape of its updates', () => {
+  const [x, updates] = [input('x', [2, 3]), input('updates', [2, 3])];
+  const positions = te.constant(tensorOf('int32', [2, 3], [2, 0, 0, 1, 1, 1]));
+  const y = topi.negative(topi.scatterElements(x, positions, updates, { axis: 1 }));
+  return expectRightOnWasm({ inputs: [x, updates], outputs: { y } });
 });

@@ -2,8 +2,9 @@ import fc from 'fast-check';
 import { planArena } from '../../fuse/memory.ts';
 import { build, stopFusion, topi } from '../../index.ts';
 import { int } from '../../ir/construct.ts';
-import { expectSameResults, input } from '../support/fusion.ts';
+import { expectSameResults } from '../support/fusion.ts';
 import { fuzz } from '../support/fuzz.ts';
+import { input } from '../support/tensors.ts';
 
 test('buffers that are alive in the same step never share a slot, and no slot is spare', () => {
   const lifetime = fc

@@ -1,5 +1,7 @@
 import { te, topi } from '../../index.ts';
-import { expectKernels, groupsOf, input, model, reasonsOf } from '../support/fusion.ts';
+import { expectKernels, groupsOf, model, reasonsOf } from '../support/fusion.ts';
+import { input } from '../support/tensors.ts';
+import { expectRightOnWasm } from '../support/wasm.ts';
 
 const { add, divide, exp, log, max, mean, multiply, reshape, rsqrt, subtract, sum } = topi;
 const along = (axis) => ({ axis, keepdims: true });
@@ -77,4 +79,11 @@ test('reductions along crossing axes share no rows', async () => {
 test('one very long row is split, so that threads can share each pass', async () => {
   const graph = await model({ x: [1, 1 << 22] }, { total: ['sum', 'x', along(1)], y: ['divide', 'x', 'total'] });
   expect(reasonsOf(await groupsOf(graph))).toEqual({ 'total -> y': expect.stringMatching(/"total" has too few rows/) });
+});
+
+test('a reduction that a kernel turns out never to read is left out of it', () => {
+  const [x, other] = [input('x', [3, 5]), input('other', [3, 5])];
+  const centred = topi.subtract(x, topi.sum(x, { axis: 1, keepdims: true }));
+  const y = topi.stridedSlice(topi.concatenate([other, centred], { axis: 1 }), { axes: [1], begin: [0], end: [5] });
+  return expectRightOnWasm({ inputs: [x, other], outputs: { y } });
 });

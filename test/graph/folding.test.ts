@@ -1,5 +1,6 @@
 import { te, tensorOf, topi } from '../../index.ts';
-import { expectKernels, expectSameResults, input, model, weights } from '../support/fusion.ts';
+import { expectKernels, expectSameResults, model, weights } from '../support/fusion.ts';
+import { input } from '../support/tensors.ts';
 
 const operatorsOf = ({ groups }) => groups.flatMap(({ members }) => members.map(({ operator }) => operator));
 const operationsOf = ({ groups }) => groups.reduce((total, { operations }) => total + operations, 0);

@@ -2,7 +2,8 @@ import { toGraph } from '../../graph/graph.ts';
 import { moveChannelsLast } from '../../graph/layout.ts';
 import { te, topi } from '../../index.ts';
 import { stagesOf } from '../../te/definition.ts';
-import { expectSameResults, input, weights } from '../support/fusion.ts';
+import { expectSameResults, weights } from '../support/fusion.ts';
+import { input } from '../support/tensors.ts';
 
 const conv = (x, ...shape) => topi.conv2d(x, weights(...shape), { padding: (shape[2] - 1) / 2 });
 

@@ -1,6 +1,6 @@
 import { te, topi } from '../../index.ts';
-import { expectSameResults, groupsOf, input } from '../support/fusion.ts';
-import { randomTensor } from '../support/tensors.ts';
+import { expectSameResults, groupsOf } from '../support/fusion.ts';
+import { input, randomTensor } from '../support/tensors.ts';
 
 const [CHANNELS, FILTERS] = [61, 70];
 const kernel = randomTensor([FILTERS, CHANNELS, 3, 3], 'float32', 7);

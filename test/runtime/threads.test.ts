@@ -1,11 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
-import { readerOf } from '../../runtime/wasm/host.ts';
-import { loadWasm } from '../../runtime/wasm/load.ts';
 import { controlBytes, teammate } from '../../runtime/wasm/team.ts';
 import { runScript, temporaryFolder } from '../support/folders.ts';
-import { floats, handMadeArtifact } from '../support/hand-made-wasm.ts';
+import { floats, handMadeArtifact, loadWithWorker } from '../support/hand-made-wasm.ts';
 
 const artifact = handMadeArtifact();
 const folder = temporaryFolder();
@@ -49,12 +47,7 @@ test.each([2, 3, 8])('a leader whose %i - 1 workers never wake runs every task o
       threads: 1,
       threadsReason: 'model.wasm is built for one thread',
     });
-    const files = {
-      module: async (name) => readFileSync(join(folder, name)),
-      weights: readerOf([readFileSync(join(folder, 'weights.bin'))]),
-      workerScript: 'throw new Error("no luck")',
-    };
-    const model = await loadWasm(artifact.manifest, files, { threads: 2 });
+    const model = await loadWithWorker(folder, 'throw new Error("no luck")');
     expect([model.threads, model.threadsReason]).toEqual([1, 'a worker could not start: no luck']);
     expect([...(await model.run({ x: floats([1, 2]) })).y.data]).toEqual([12, 13]);
   });

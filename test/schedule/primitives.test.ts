@@ -1,11 +1,14 @@
-import { build, createSchedule, lower, replaySchedule, tags, te, topi } from '../../index.ts';
-import { expectAsEvaluated, expectScheduled, onBothTargets } from '../support/compiled.ts';
-import { describeWith, input } from '../support/cuda.ts';
+import { createSchedule, lower, replaySchedule, tags, te, topi } from '../../index.ts';
+import { stagesOf } from '../../te/definition.ts';
+import { describeWith } from '../support/installed.ts';
+import { expectRightOn, onBothTargets } from '../support/targets.ts';
+import { input } from '../support/tensors.ts';
+import { expectRightOnWasm } from '../support/wasm.ts';
 
 // docs/schedules.md shows the nest that each primitive gives. These run them.
 
 const n = te.size('n');
-const sizes = [0, 1, 7, 8, 129].map((extent) => ({ n: extent }));
+const dims = [0, 1, 7, 8, 129].map((extent) => ({ n: extent }));
 const x = input('x', [n, 10]);
 const k = te.reduceAxis(10, 'k');
 const doubled = te.compute([n, 10], (i, j) => x.at(i, j).mul(2), { name: 'doubled' });
@@ -14,6 +17,18 @@ const stencil = te.compute([n, 9], (i, j) => above(i, j).add(doubled.at(i, j.add
 const rows = te.compute([n], (i) => te.sum(x.at(i, k), k), { name: 'rows' });
 const r = te.reduceAxis(n, 'r');
 const columns = te.compute([10], (j) => te.sum(x.at(r, j), r), { name: 'columns' });
+
+/** Schedules `y` with `arrange(stage, schedule)`, compares it with the evaluator, and gives the printed nests. */
+async function expectScheduled(y, arrange, { target = 'wasm', ...options } = {}) {
+  const outputs = [y].flat();
+  const schedule = createSchedule(outputs);
+  arrange(schedule.stage(outputs[0]), schedule);
+  const inputs = [...new Set(stagesOf(outputs).flatMap((stage) => stage.inputs))].filter(
+    ({ op }) => op.kind === 'placeholder',
+  );
+  await expectRightOn(target, { inputs, outputs: { ...outputs }, schedule }, options);
+  return String(lower(schedule));
+}
 
 /** Computes `doubled` for four rows at a time. */
 const inBands = (y, s) => s.stage(doubled).computeAt(y, y.split(y.axes[0], { factor: 4 })[0]);
@@ -53,11 +68,23 @@ test.each([
     'doubled[3, 5, 4]',
   ],
 ])('%s keeps the result at every size', async (_, y, arrange, sign) => {
-  expect(await expectScheduled(y, arrange, { sizes })).toMatch(sign);
+  expect(await expectScheduled(y, arrange, { dims })).toMatch(sign);
 });
 
 test('parallel keeps the result on several threads', () =>
-  expectScheduled(stencil, (y, s) => inBands(y, s) && y.parallel(y.loops[0]), { sizes, threads: 2 }));
+  expectScheduled(stencil, (y, s) => inBands(y, s) && y.parallel(y.loops[0]), { dims, threads: 2 }));
+
+test('a sum in blocks, inside a vectorized loop, has an accumulator for each lane', () => {
+  const wide = input('x', [6, n]);
+  const y = te.compute([6], (i) => te.sum(wide.at(i, r), r));
+  return expectScheduled(y, (stage) => stage.vectorize(stage.axes[0]), { dims: [{ n: 3 }, { n: 2100 }] });
+});
+
+test('a loop inside a vectorized one is not cut at a different place for each lane', () => {
+  const [list, t] = [input('x', [7]), te.reduceAxis(7)];
+  const y = te.compute([9], (i) => te.sum(list.at(t), t, { where: t.le(i) }));
+  return expectScheduled(y, (stage) => stage.vectorize(stage.axes[0]));
+});
 
 test('a schedule leaves the definitions as they were', () => {
   const plain = String(lower(createSchedule([columns])));
@@ -66,7 +93,7 @@ test('a schedule leaves the definitions as they were', () => {
   expect(String(lower(createSchedule([columns])))).toBe(plain);
 });
 
-describe('combinations that have broken other compilers', () => {
+describe('primitives in combination', () => {
   test('rfactor twice, over splits that do not divide', () =>
     expectScheduled(
       columns,
@@ -75,7 +102,7 @@ describe('combinations that have broken other compilers', () => {
         s.rfactor(partial, s.stage(partial).split(s.stage(partial).reduceAxes[0], { factor: 3 })[1]);
         s.rfactor(columns, y.split(y.reduceAxes[0], { parts: 2 })[0]);
       },
-      { sizes },
+      { dims },
     ));
 
   test('an inner split that is wider than its outer one', () =>
@@ -85,24 +112,24 @@ describe('combinations that have broken other compilers', () => {
         y.split(y.split(r, { factor: 3 })[1], { factor: 8 });
         y.vectorize(y.split(y.split(y.axes[0], { factor: 3 })[1], { factor: 4 })[1]);
       },
-      { sizes },
+      { dims },
     ));
 
   test('more parts than the extent has points', () =>
-    expectScheduled(rows, (y) => y.split(y.axes[0], { parts: 16 }) && y.split(k, { parts: 16 }), { sizes }));
+    expectScheduled(rows, (y) => y.split(y.axes[0], { parts: 16 }) && y.split(k, { parts: 16 }), { dims }));
 
   test.each([
     ['split', (y) => y.split(y.axes[1], { factor: 4 })],
     ['fused', (y) => y.fuse(...y.axes)],
   ])('computeAt on an axis that is later %s', async (_, change) => {
     const arrange = (y, s) => s.stage(doubled).computeAt(y, y.axes[1]) && change(y);
-    expect(await expectScheduled(stencil, arrange, { sizes })).toContain('local float32 doubled[2, 2]');
+    expect(await expectScheduled(stencil, arrange, { dims })).toContain('local float32 doubled[2, 2]');
   });
 
   test('axes with the same name', () => {
     const [a, b] = [te.reduceAxis(n, 'i'), te.reduceAxis(10, 'i')];
     const y = te.compute([3], (i) => te.sum(x.at(a, b).mul(i.add(b).cast('float32')), [a, b]));
-    return expectScheduled(y, (stage) => stage.reorder(b, stage.axes[0], a).split(a, { factor: 2 }), { sizes });
+    return expectScheduled(y, (stage) => stage.reorder(b, stage.axes[0], a).split(a, { factor: 2 }), { dims });
   });
 
   describeWith('g++', 'on the emulator', () => {
@@ -117,7 +144,7 @@ describe('combinations that have broken other compilers', () => {
             .bind(y.split(k, { factor: counts[i] })[1], 'threadIdx.x');
         }
       };
-      return expectScheduled(peaks, arrange, { target: 'cuda', sizes });
+      return expectScheduled(peaks, arrange, { target: 'cuda', dims });
     });
 
     test('a stage that threads share, double-buffered, with tails on every side', () =>
@@ -129,7 +156,7 @@ describe('combinations that have broken other compilers', () => {
           y.bind(row, 'threadIdx.x');
           shared.bind(shared.split(shared.fuse(...shared.axes), { factor: 4 })[1], 'threadIdx.x');
         },
-        { target: 'cuda', sizes },
+        { target: 'cuda', dims },
       ));
   });
 });
@@ -151,19 +178,18 @@ describe('a product with an epilogue', () => {
   s.stage(C).computeAt(d, outer);
 
   onBothTargets('is fused and scheduled with a softmax', (target) =>
-    expectAsEvaluated({ inputs, outputs: { y: topi.softmax(D) } }, { target, sizes: sizes.slice(0, 3) }),
+    expectRightOn(target, { inputs, outputs: { y: topi.softmax(D) } }, { dims: dims.slice(0, 3) }),
   );
 
   test('runs by a hand schedule as one kernel', async () => {
-    await expectAsEvaluated({ inputs, outputs: [D], schedule: s }, { sizes });
-    expect((await build({ inputs, outputs: [D], schedule: s })).groups.map(({ rule }) => rule)).toEqual(['hand']);
+    expect((await expectRightOnWasm({ inputs, outputs: [D], schedule: s }, { dims })).rules).toEqual(['hand']);
   });
 
   test('has a trace that replays at another size', async () => {
     const other = define(5);
     const schedule = replaySchedule([other.D], JSON.parse(JSON.stringify(s)));
     expect(String(lower(schedule))).toBe(String(lower(s)).replace('0..n', '0..5'));
-    await expectAsEvaluated({ inputs: other.inputs, outputs: [other.D], schedule });
+    await expectRightOnWasm({ inputs: other.inputs, outputs: [other.D], schedule });
   });
 
   test.each([

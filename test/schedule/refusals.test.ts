@@ -1,6 +1,6 @@
 import { build, createSchedule, lower, te } from '../../index.ts';
-import { input } from '../support/cuda.ts';
 import { INTRINSICS } from '../support/intrinsics.ts';
+import { input } from '../support/tensors.ts';
 
 const A = input('A', [2048, 64]);
 const k = te.reduceAxis(64, 'k');
@@ -244,6 +244,26 @@ test.each([
   expect(state()).toEqual(before);
 });
 
+test('a part that follows a reduction cannot be cached along its axis', () => {
+  const k = te.reduceAxis(7);
+  const [x, bias] = [input('x', [3, 7]), input('bias', [3])];
+  const y = te.compute([3], (i) => te.sum(x.at(i, k), k).add(bias.at(i)), { name: 'y' });
+  const s = createSchedule([y]);
+  const [i] = s.stage(y).axes;
+  expect(() => s.cacheExpression(y, bias.at(i), [i, k], 'local')).toThrow(
+    /cannot have the axes i, k.\nList some of i,/,
+  );
+});
+
+test('the earlier results of a scan cannot be cached', () => {
+  const seen = [];
+  const y = te.scan([4], (previous, t) => {
+    seen.push(previous);
+    return te.ifThenElse(t.gt(0), previous.at(t.sub(1)), 0).add(1);
+  });
+  expect(() => createSchedule([y]).cacheRead(seen[0], 'local', [y])).toThrow('it is the scan itself');
+});
+
 describe('what a later call could have put right is refused by lowering', () => {
   test('a reader that was left outside', () => {
     const s = createSchedule([D]);
@@ -289,10 +309,4 @@ describe('what a later call could have put right is refused by lowering', () => 
     arrange(schedule.stage(B), schedule);
     await expect(build({ inputs: [A], outputs: [B], schedule }, { target })).rejects.toThrow(message);
   });
-});
-
-test('a read that is provably out of bounds is refused when it is defined', () => {
-  expect(() => te.compute([64], (j) => A.at(0, j.add(1)), { name: 'G' })).toThrow(
-    'compute "G" reads "A" out of bounds: index j + 1 of axis 1 runs from 1 to 64, and the extent is 64',
-  );
 });

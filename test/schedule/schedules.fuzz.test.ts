@@ -1,6 +1,6 @@
 import { campaignOnEmulator, campaignOnWasm } from '../support/campaigns.ts';
-import { describeWith } from '../support/cuda.ts';
 import { scheduleCases } from '../support/differential.ts';
+import { describeWith } from '../support/installed.ts';
 import { primitivesOf } from '../support/random-primitives.ts';
 import { scheduleTrial } from '../support/random-schedules.ts';
 

@@ -1,6 +1,8 @@
 import { CASES, graphOf } from '../../bench/cuda/cases.ts';
 import { te, topi } from '../../index.ts';
-import { buildCuda, describeWith, expectRight, input } from '../support/cuda.ts';
+import { buildCuda, expectRightOnCuda } from '../support/cuda.ts';
+import { describeWith } from '../support/installed.ts';
+import { input } from '../support/tensors.ts';
 
 const EVERY_CASE = CASES.flatMap((each) => ['float32', 'float16'].map((dtype) => [each.name, dtype, each]));
 
@@ -25,7 +27,7 @@ describeWith('g++', 'the largest tiles', () => {
   test('keep a long float16 sum in blocks', async () => {
     const [a, b] = [input('a', [9, te.size('k')], 'float16'), input('b', [te.size('k'), 6], 'float16')];
     const options = { knobs: { tiling: 0 }, dims: [{ k: 4200 }, { k: 0 }], tolerance: { rtol: 2e-3, atol: 1e-3 } };
-    expect((await expectRight({ inputs: [a, b], outputs: { y: topi.matmul(a, b) } }, options)).rules).toEqual([
+    expect((await expectRightOnCuda({ inputs: [a, b], outputs: { y: topi.matmul(a, b) } }, options)).rules).toEqual([
       'tensor-core',
     ]);
   });
@@ -39,6 +41,6 @@ describeWith('g++', 'the largest tiles', () => {
       dtype,
       true,
     );
-    for (const tiling of [0, 1, 2]) await expectRight(graph, { knobs: { tiling }, tolerance: { atol } });
+    for (const tiling of [0, 1, 2]) await expectRightOnCuda(graph, { knobs: { tiling }, tolerance: { atol } });
   });
 });

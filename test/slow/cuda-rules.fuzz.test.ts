@@ -1,7 +1,9 @@
 import fc from 'fast-check';
 import { te, topi } from '../../index.ts';
-import { describeWith, expectRight, input } from '../support/cuda.ts';
+import { expectRightOnCuda } from '../support/cuda.ts';
 import { fuzz } from '../support/fuzz.ts';
+import { describeWith } from '../support/installed.ts';
+import { input } from '../support/tensors.ts';
 
 // The rules rewrite their kernels, and random graphs seldom have the sizes that reach those rewrites.
 
@@ -57,7 +59,7 @@ describeWith('g++', 'the CUDA rules', () => {
         const outputs = { ...formula(...inputs) };
         const dims = [Object.fromEntries(extents.map((size, i) => [`s${i}`, size]))];
         const tolerance = dtype === 'float16' ? { rtol: 1e-2, atol: 2e-2 } : { atol: 1e-4 };
-        await expectRight({ inputs, outputs }, { dims, threadOrder, knobs, tolerance });
+        await expectRightOnCuda({ inputs, outputs }, { dims, threadOrder, knobs, tolerance });
       }),
       25,
     ));

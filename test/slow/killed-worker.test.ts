@@ -1,23 +1,14 @@
-import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
-import { join } from 'node:path';
-import { readerOf } from '../../runtime/wasm/host.ts';
-import { loadWasm } from '../../runtime/wasm/load.ts';
 import { workerScript } from '../../runtime/wasm/team.ts';
 import { temporaryFolder } from '../support/folders.ts';
-import { floats, handMadeArtifact } from '../support/hand-made-wasm.ts';
+import { floats, handMadeArtifact, loadWithWorker } from '../support/hand-made-wasm.ts';
 
 // A worker that ends in the middle of its tasks can tell nobody, so the run has to notice by itself.
 (availableParallelism() > 1 ? test : test.skip)('a worker that dies with tasks claimed rejects the run', async () => {
   const [artifact, folder] = [handMadeArtifact(), temporaryFolder()];
   await artifact.write(folder);
   const dying = 'WebAssembly.Instance = class { exports = { shift: () => process.exit() } };';
-  const files = {
-    module: async (name) => readFileSync(join(folder, name)),
-    weights: readerOf([readFileSync(join(folder, 'weights.bin'))]),
-    workerScript: dying + workerScript(),
-  };
-  const model = await loadWasm(artifact.manifest, files, { threads: 2 });
+  const model = await loadWithWorker(folder, dying + workerScript());
   const x = floats(new Float32Array(1e6));
   const runUntilItJoins = async () => {
     for (let run = 0; run < 1000; run++) await model.run({ x });

@@ -5,10 +5,12 @@ import { CASES, graphOf } from '../../bench/cuda/cases.ts';
 import { te, topi } from '../../index.ts';
 import { DTYPES } from '../../ir/dtype.ts';
 import { identifier } from '../../target/cuda/emit/text.ts';
-import { buildCuda, describeWith, input, written } from '../support/cuda.ts';
+import { buildCuda, written } from '../support/cuda.ts';
 import { ROOT, temporaryFolder } from '../support/folders.ts';
+import { describeWith } from '../support/installed.ts';
 import { everyOperation } from '../support/operations.ts';
 import { everySizeFormula } from '../support/size-formulas.ts';
+import { input } from '../support/tensors.ts';
 
 /** Compiles for `arch`, which must give no warning and no spill. Gives the PTX. */
 async function compiled(graph, arch, { maySpill = false } = {}) {

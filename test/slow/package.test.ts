@@ -1,8 +1,8 @@
 import { spawnSync } from 'node:child_process';
 import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describeWith } from '../support/cuda.ts';
 import { ROOT, runScript, temporaryFolder } from '../support/folders.ts';
+import { describeWith } from '../support/installed.ts';
 
 const home = temporaryFolder();
 const installed = join(home, 'node_modules/topi-ts');

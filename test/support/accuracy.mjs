@@ -69,7 +69,7 @@ export function operandsFor(name, count) {
 }
 
 /** How far a float32 is from the true value, in units of its last place. A wrong NaN, infinity or sign is infinitely far. */
-export function ulpError(got, exact) {
+function ulpError(got, exact) {
   const nearest = fround(exact);
   if (!finite(nearest) || !finite(got) || exact === 0) return same(got, nearest) ? 0 : Infinity;
   if (got === 0 && abs(exact) < 2 ** -126) return same(got, 0 * exact) ? 0 : Infinity;

@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { delimiter, extname, join } from 'node:path';
 import { chromium } from 'playwright-core';
-import { describeWith } from './cuda.ts';
+import { describeWith } from './installed.ts';
 
 const executablePath = (process.env.PATH ?? '')
   .split(delimiter)

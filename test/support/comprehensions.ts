@@ -1,13 +1,11 @@
 import { readComprehensions } from '../../frontend/tc/read.ts';
-import { evaluate, TopiError, tensorOf } from '../../index.ts';
-import { numbersOf } from './tensors.ts';
+import { evaluate, TopiError } from '../../index.ts';
+import { nested, numbersOf } from './tensors.ts';
 
 /** The graph of a `.tc` file that holds `text`. */
 export function graphOf(text, options = {}) {
   return readComprehensions({ name: 'f.tc', bytes: new TextEncoder().encode(text), readBeside: undefined }, options);
 }
-
-const shapeOf = (nested) => (Array.isArray(nested) ? [nested.length, ...shapeOf(nested[0] ?? 0)] : []);
 
 function nest(shape, numbers) {
   if (shape.length === 0) return numbers[0];
@@ -19,8 +17,7 @@ export const nestedOf = (tensor) => nest(tensor.shape, numbersOf(tensor));
 
 /** Values for a graph's inputs, from nested lists by name. */
 export function inputsFor(graph, given) {
-  const tensor = (dtype, nested) => tensorOf(dtype, shapeOf(nested), [nested].flat(Infinity));
-  return Object.fromEntries(graph.inputs.map(({ name, dtype }) => [name, tensor(dtype, given[name])]));
+  return Object.fromEntries(graph.inputs.map(({ name, dtype }) => [name, nested(given[name], dtype)]));
 }
 
 /** Evaluates a program on nested lists, and gives its outputs as nested lists. */

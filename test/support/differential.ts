@@ -6,9 +6,9 @@ import { instantiate } from '../../driver/wasm/instantiate.ts';
 import { evaluate, TopiError } from '../../index.ts';
 import { bytesIn, isFloat } from '../../ir/dtype.ts';
 import { scalarsOf } from '../../ir/scalar.ts';
-import { onWarning } from '../../ir/warnings.ts';
 import { hasRelaxedSimd } from '../../runtime/wasm/load.ts';
 import { emitWasm } from '../../target/wasm/emit.ts';
+import { quietly } from './warnings.ts';
 
 // Compiles trials and compares them with the evaluator. A trial has:
 //   graph, options   what to compile
@@ -17,6 +17,7 @@ import { emitWasm } from '../../target/wasm/emit.ts';
 //   features         the primitives or operators in it, for the tally
 //   expect?          the outputs for some inputs, each with a `tolerance`; by default the evaluator's, exactly
 //   choose?          picks the value of a knob from its candidates; by default none is changed
+//   refusedCalls?    how many calls its hand schedule skipped, for the tally
 //   verify?          further checks, once it has compiled
 
 const { abs } = Math;
@@ -84,10 +85,7 @@ async function programOf(trial, tally) {
   tally.trials++;
   try {
     const knobs = trial.choose && (await knobsOf(trial));
-    const { program } = await onWarning(
-      () => {},
-      () => compile(trial.graph, { ...trial.options, knobs }),
-    );
+    const { program } = await quietly(() => compile(trial.graph, { ...trial.options, knobs }));
     trial.verify?.();
     tally.accepted++;
     if (!trial.refusedCalls) tally.acceptedWithEveryCall++;
@@ -95,7 +93,6 @@ async function programOf(trial, tally) {
     return program;
   } catch (error) {
     if (!trial.graph.schedule || !(error instanceof TopiError) || error.code !== 'schedule') throw error;
-    trial.onRefusal?.(error);
     return undefined;
   }
 }

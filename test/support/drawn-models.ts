@@ -1,4 +1,4 @@
-import { readGraph } from '../../index.ts';
+import { readJson } from './json.ts';
 
 export const HOSTILE = [
   '</script><img src=x onerror="window.injected=1">',
@@ -16,5 +16,5 @@ export function layers(names) {
   };
   const inputs = ['x', 'w'].map((name) => ({ name, shape: [64, 64] }));
   const graph = { inputs, nodes: names.map(node), outputs: [names.at(-1)] };
-  return readGraph(Buffer.from(JSON.stringify(graph)), { format: 'json' });
+  return readJson(graph);
 }

@@ -1,14 +1,13 @@
 import { compile } from '../../driver/compile.ts';
 import { instantiate } from '../../driver/wasm/instantiate.ts';
-import { evaluate, readGraph, te } from '../../index.ts';
 import { emitWasm } from '../../target/wasm/emit.ts';
-import { expectClose, randomInputs, randomTensor } from './tensors.ts';
-
-export const input = (name, shape, dtype = 'float32') => te.placeholder(shape, { name, dtype });
+import { expectAgreement } from './agreement.ts';
+import { readJson } from './json.ts';
+import { randomConstant } from './tensors.ts';
 
 let seed = 100;
 /** A constant with values of its own. */
-export const weights = (...shape) => te.constant(randomTensor(shape, 'float32', seed++));
+export const weights = (...shape) => randomConstant(shape, 'float32', seed++);
 
 /**
  * A graph.json from shapes by name, and nodes as `name: [op, ...operands, attrs?]`. Its output is the last node, unless
@@ -27,7 +26,7 @@ export function model(shapes, nodes, { outputs = Object.keys(nodes).slice(-1), u
     outputs,
     ...rest,
   };
-  return readGraph(Buffer.from(JSON.stringify(graph)), { format: 'json' });
+  return readJson(graph);
 }
 
 /** Each group as the names of its nodes in alphabetical order, such as `a b`. */
@@ -48,19 +47,11 @@ export const reasonsOf = (groups) =>
 /** The groups alone, which is quick at any size. */
 export const groupsOf = async (graph, target = 'wasm') => (await compile(graph, { target })).groups;
 
-/** Compiles for wasm, runs once for each of `dims`, compares with `truth`, and gives what was compiled. */
-export async function expectSameResults(graph, { dims = [{}], truth, tolerance, ...options } = {}) {
+/** `expectAgreement` on one variant of wasm, which is quicker than a whole build. Gives what was compiled. */
+export async function expectSameResults(graph, { dims, truth, tolerance, ...options } = {}) {
   const compiled = await compile(graph, { target: 'wasm', ...options });
   const code = await emitWasm(compiled.program, { variants: [{ relaxed: false, threads: false }] });
-  const loaded = await instantiate(compiled.program, code);
-  for (const sizes of dims) {
-    const inputs = randomInputs(graph.inputs, sizes);
-    const got = await loaded.run(inputs);
-    const wanted = truth ? truth(inputs) : evaluate(graph, inputs);
-    expect(Object.keys(got)).toEqual(Object.keys(wanted));
-    for (const name of Object.keys(wanted)) expectClose(got[name], wanted[name], tolerance);
-  }
-  await loaded.dispose();
+  await expectAgreement(await instantiate(compiled.program, code), graph, { dims, truth, tolerance });
   return compiled;
 }
 

@@ -1,8 +1,13 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import binaryen from 'binaryen';
 import { createArtifact } from '../../driver/artifact.ts';
+import { readManifest } from '../../driver/build-folder.ts';
 import { packageWasm } from '../../driver/wasm/package.ts';
 import { int, size } from '../../ir/construct.ts';
 import { requirement } from '../../ir/requirement.ts';
+import { readerOf } from '../../runtime/wasm/host.ts';
+import { loadWasm } from '../../runtime/wasm/load.ts';
 
 // A program and its modules written by hand, so that the runtime is tested apart from the compiler.
 // y[i] = (x[i] + w[0]) + w[1], in two calls through the arena. A negative element faults, and a NaN traps.
@@ -56,4 +61,11 @@ export const floats = (values) => ({ dtype: 'float32', shape: [values.length], d
 export function handMadeArtifact(options = {}) {
   const { program, code } = handMade(options);
   return createArtifact(program, [], packageWasm(program, code, false));
+}
+
+/** Loads the build in `folder` on two threads, with `workerScript` in place of the runtime's own. */
+export function loadWithWorker(folder, workerScript) {
+  const file = (name) => readFileSync(join(folder, name));
+  const files = { module: async (name) => file(name), weights: readerOf([file('weights.bin')]), workerScript };
+  return loadWasm(readManifest(folder), files, { threads: 2 });
 }

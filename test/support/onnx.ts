@@ -3,18 +3,10 @@ import { AttributeProto_AttributeType as Kind, ModelProtoSchema, TensorProto_Dat
 import { evaluate } from '../../driver/evaluate.ts';
 import { readGraph } from '../../driver/read-graph.ts';
 import { bytesIn } from '../../ir/dtype.ts';
-import { packElements } from '../../ir/scalar.ts';
 
 /** ONNX's number for a type. */
 export const typeCode = (dtype) =>
   TensorProto_DataType[{ float32: 'FLOAT', float64: 'DOUBLE' }[dtype] ?? dtype.toUpperCase()];
-
-const shapeOf = (nested) =>
-  Array.isArray(nested) ? [nested.length, ...(nested.length ? shapeOf(nested[0]) : [])] : [];
-
-/** A tensor from a number or nested lists. */
-export const nested = (values, dtype = 'float32') => packElements(dtype, shapeOf(values), [values].flat(Infinity));
-export const int64 = (values) => nested(values, 'int64');
 
 /** A tensor as ONNX stores it. Anything but a tensor value is taken to be in that form already. */
 export function stored(value, name = '') {

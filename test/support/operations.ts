@@ -4,7 +4,7 @@ import { DTYPES, integerRange, isFloat } from '../../ir/dtype.ts';
 import { FLOAT_FUNCTIONS } from '../../ir/expr.ts';
 import { packElements } from '../../ir/scalar.ts';
 import { computeStage } from '../../te/compute.ts';
-import { input } from './cuda.ts';
+import { input } from './tensors.ts';
 
 const FLOATS = [
   0,
@@ -36,27 +36,33 @@ function edgesOf(dtype) {
   return dtype === 'bool' ? [0, 1] : [0n, 1n, -1n, 2n, -7n, 8n, 31n, 64n, 16842753n, least, greatest];
 }
 
+/** For each `[name, make]` whose operation the type has, `[name, make()]`. */
+export const legal = (makers) =>
+  makers.flatMap(([name, make]) => {
+    try {
+      return [[name, make()]];
+    } catch (error) {
+      if (error.code !== 'type') throw error;
+      return [];
+    }
+  });
+
 /** Every operation that the type has, on every pair of edge values, as one compute. */
 function operationsOn(dtype) {
   const edges = edgesOf(dtype);
   const x = input(dtype, [edges.length], dtype);
-  const formulas = [
-    ...BINARY.split(' ').map((op) => [op, (a, b) => binary(op, a, b)]),
-    ...['neg', 'abs', 'not', ...FLOAT_FUNCTIONS].map((op) => [op, (a) => unary(op, a)]),
-    ...DTYPES.map((to) => [to, (a) => cast(a, to)]),
-    ...edges.map((edge, i) => [`literal ${i}`, (a) => a.eq(constant(edge, dtype))]),
-  ].filter(([, formula]) => {
-    try {
-      return formula(x.at(0), x.at(1));
-    } catch {
-      return false;
-    }
-  });
-  const body = (i, j) => formulas.map(([, formula]) => formula(x.at(i), x.at(j)));
+  const formulas = (a, b) =>
+    legal([
+      ...BINARY.split(' ').map((op) => [op, () => binary(op, a, b)]),
+      ...['neg', 'abs', 'not', ...FLOAT_FUNCTIONS].map((op) => [op, () => unary(op, a)]),
+      ...DTYPES.map((to) => [to, () => cast(a, to)]),
+      ...edges.map((edge, i) => [`literal ${i}`, () => a.eq(constant(edge, dtype))]),
+    ]);
+  const body = (i, j) => formulas(x.at(i), x.at(j)).map(([, value]) => value);
   const results = computeStage([edges.length, edges.length], body, { trust: 'indices' });
   return {
     x,
-    results: formulas.map(([name], i) => [`${dtype} ${name}`, results[i]]),
+    results: formulas(x.at(0), x.at(1)).map(([name], i) => [`${dtype} ${name}`, results[i]]),
     value: packElements(dtype, [edges.length], edges),
   };
 }

@@ -3,7 +3,7 @@ import { allOf, int } from '../../ir/construct.ts';
 import { isFloat } from '../../ir/dtype.ts';
 import { Dice } from './dice.ts';
 import { Inputs } from './random-sizes.ts';
-import { warningsOf } from './warnings.ts';
+import { quietly } from './warnings.ts';
 
 // Every float here is a small whole number, an infinity or NaN. So no order of summation and no fused multiply-add can
 // change a result, and a schedule must match the evaluator exactly.
@@ -258,7 +258,7 @@ export function randomDefinitions(seed, seeds, prefix) {
     for (let attempt = 0, count = program.stages.length; program.stages.length === count; attempt++) {
       try {
         // A body drops some of the conditions that it draws.
-        warningsOf(() => program.addStage(new Dice(stageSeed + attempt)));
+        quietly(() => program.addStage(new Dice(stageSeed + attempt)));
       } catch (error) {
         if (!(error instanceof TopiError) || attempt > 8) throw error;
       }

@@ -3,13 +3,13 @@ import { int } from '../../ir/construct.ts';
 import { DTYPES, elementCount, isFloat } from '../../ir/dtype.ts';
 import { scalarsOf } from '../../ir/scalar.ts';
 import { postOrder } from '../../ir/traverse.ts';
-import { onWarning } from '../../ir/warnings.ts';
 import { evaluateTensors } from '../../te/reference/evaluate.ts';
 import { originScope } from '../../te/scope.ts';
 import { Dice } from './dice.ts';
 import { MOVES } from './random-operators.ts';
 import { Inputs } from './random-sizes.ts';
 import { keeps, snaps, toleranceOf } from './rounding.ts';
+import { quietly } from './warnings.ts';
 
 const MAX_ELEMENTS = 1200;
 const MAX_POINTS = 16_000;
@@ -170,10 +170,7 @@ export function graphTrial({ seed, nodes: seeds }, target, prefix = '') {
     // An operator may refuse its operand, as `negative` does a `bool`. Another is tried in its place.
     for (let attempt = 0, count = builder.nodes.length; builder.nodes.length === count && attempt < 4; attempt++) {
       try {
-        onWarning(
-          () => {},
-          () => MOVES[builder.dice.weighted(MOVES)][1](builder, x),
-        );
+        quietly(() => MOVES[builder.dice.weighted(MOVES)][1](builder, x));
       } catch (error) {
         if (!(error instanceof TopiError)) throw error;
       }

@@ -1,7 +1,19 @@
-import { elementCount, isBigInteger, isFloat } from '../../ir/dtype.ts';
+import { elementCount, isFloat } from '../../ir/dtype.ts';
 import { packElements, scalarsOf } from '../../ir/scalar.ts';
+import { unnest } from '../../ir/tensor-of.ts';
+import * as te from '../../te/index.ts';
 
-/** A seeded stream of numbers in [0, 1). */
+export const input = (name, shape, dtype = 'float32') => te.placeholder(shape, { name, dtype });
+
+/** A tensor value from a number or nested lists. */
+export function nested(values, dtype = 'float32') {
+  const { items, nesting } = unnest(values);
+  return packElements(dtype, nesting, items);
+}
+
+export const int64 = (values) => nested(values, 'int64');
+
+/** A seeded stream of numbers in [0, 1). It is not the driver's, so that `--random` can change and seeded cases stay. */
 export function randomStream(seed = 1) {
   let state = (Math.imul(seed, 0x9e3779b9) ^ 0x85ebca6b) | 1;
   return () => {
@@ -20,6 +32,11 @@ export function randomTensor(shape, dtype = 'float32', seed = 1) {
   return packElements(dtype, shape, Array.from({ length: elementCount(shape) }, draw));
 }
 
+/** A different `float32` tensor for each shape. */
+export const randomTensors = (...shapes) => shapes.map((shape, i) => randomTensor(shape, 'float32', i + 1));
+
+export const randomConstant = (shape, dtype = 'float32', seed = 7) => te.constant(randomTensor(shape, dtype, seed));
+
 /** Random values for placeholders, by name. `dims` gives the symbols their sizes. */
 export function randomInputs(placeholders, dims = {}) {
   const extent = (dim) => (dim.kind === 'const' ? dim.value : dims[dim.name]);
@@ -35,7 +52,7 @@ export function expectClose(got, want, { rtol = 1e-4, atol = 1e-5 } = {}) {
   const [a, b] = [scalarsOf(got), scalarsOf(want)];
   const { abs } = Math;
   const finite = Number.isFinite;
-  const exact = !isFloat(want.dtype) || isBigInteger(want.dtype);
+  const exact = !isFloat(want.dtype);
   for (let i = 0; i < b.length; i++) {
     if (a[i] === b[i]) continue;
     const close = !exact && (finite(b[i]) ? abs(a[i] - b[i]) <= atol + rtol * abs(b[i]) : Object.is(a[i], b[i]));

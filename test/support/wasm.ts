@@ -2,15 +2,12 @@ import { buildWith } from '../../driver/build.ts';
 import { printStmt } from '../../ir/print-stmt.ts';
 import { expectAgreement } from './agreement.ts';
 
-/**
- * Builds for wasm, runs once for each of `dims` or of `runs`, and compares with the reference evaluator.
- * Gives the rules chosen and the finished loop nests as text.
- */
-export async function expectRightOnWasm(graph, { dims, runs, tolerance, knobs, ...options } = {}) {
+/** `expectAgreement` on a build for wasm. Gives the artifact, the rules chosen, and the vectorized loop nests. */
+export async function expectRightOnWasm(graph, { dims, runs, tolerance, knobs, threads, ...options } = {}) {
   const nests = [];
   const onPass = (pass, _, nest) => pass === 'vectorize' && nests.push(nest);
   const { artifact } = await buildWith(graph, options, { knobs: () => knobs, onPass });
-  await expectAgreement(await artifact.load(), graph, { dims, runs, tolerance });
+  await expectAgreement(await artifact.load({ threads }), graph, { dims, runs, tolerance });
   return {
     artifact,
     nests,

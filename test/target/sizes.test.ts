@@ -1,17 +1,12 @@
 import { build, te } from '../../index.ts';
-import { expectAgreement } from '../support/agreement.ts';
-import { describeWith, expectRight } from '../support/cuda.ts';
 import { everySizeFormula } from '../support/size-formulas.ts';
+import { expectRightOn, onBothTargets } from '../support/targets.ts';
 
 const dims = [0, 1, 7, 10, 13, 80].map((n) => ({ n }));
 
-test('the wasm runtime computes sizes as the evaluator does', async () => {
-  await expectAgreement(await (await build(everySizeFormula)).load(), everySizeFormula, { dims });
-});
-
-describeWith('g++', 'the C interface', () => {
-  test('computes sizes as the evaluator does', () => expectRight(everySizeFormula, { dims }));
-});
+onBothTargets('sizes are computed as the evaluator does', (target) =>
+  expectRightOn(target, everySizeFormula, { dims }),
+);
 
 test.each(['wasm', 'cuda'])('%s refuses a size that needs a narrow integer or a rarer function', async (target) => {
   const { inputs } = everySizeFormula;

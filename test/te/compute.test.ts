@@ -76,7 +76,9 @@ describe('reductions', () => {
 
 describe('reads', () => {
   test('one that is provably out of bounds is refused when it is defined', () => {
-    expect(() => te.compute([2, 3], (i, j) => X.at(i, j.add(1)))).toThrow(/index j \+ 1 of axis 1 runs from 1 to 3/);
+    expect(() => te.compute([2, 3], (i, j) => X.at(i, j.add(1)), { name: 'G' })).toThrow(
+      'compute "G" reads "X" out of bounds: index j + 1 of axis 1 runs from 1 to 3, and the extent is 3',
+    );
     const A = te.placeholder([te.size('n')], { name: 'A' });
     expect(() => te.compute(A.shape, (i) => A.at(i.sub(1)))).toThrow(/out of bounds/);
   });

@@ -1,6 +1,7 @@
-import { build, te, topi } from '../../index.ts';
-import { expectAsEvaluated, onBothTargets } from '../support/compiled.ts';
+import { te, topi } from '../../index.ts';
+import { expectRightOn, onBothTargets } from '../support/targets.ts';
 import { randomInputs } from '../support/tensors.ts';
+import { expectRightOnWasm } from '../support/wasm.ts';
 
 const n = te.size('n');
 const x = te.placeholder([n], { name: 'x' });
@@ -22,14 +23,14 @@ onBothTargets('int32 arithmetic on a symbolic axis wraps', (target) => {
     inlined: te.compute([n], (i) => hash(positions.at(i))),
     ofOperator: te.map([topi.arange({ stop: n, dtype: 'int32' })], hash),
   };
-  return expectAsEvaluated({ inputs: [x, table], outputs }, { target, sizes: [{ n: 3000 }] });
+  return expectRightOn(target, { inputs: [x, table], outputs }, { dims: [{ n: 3000 }] });
 });
 
 test('an index with an ordinary stride is required to fit in 32 bits', async () => {
   const y = te.compute([n], (i) => table.at(i.mul(60000).floorMod(1000)), { name: 'y' });
   const graph = { inputs: [x, table], outputs: [y] };
-  await expectAsEvaluated(graph, { sizes: [{ n: 35000 }] });
-  const model = await (await build(graph)).load();
+  const { artifact } = await expectRightOnWasm(graph, { dims: [{ n: 35000 }] });
+  const model = await artifact.load();
   await expect(model.run(randomInputs(graph.inputs, { n: 36000 }))).rejects.toThrow(
     'compute "y": an index would reach 2159940000, past the limit of 32 bits',
   );
@@ -40,5 +41,5 @@ test('dividing by a size that is 0 gives 0', () => {
     quotient: te.compute([3], (i) => n.mul(i).floorDiv(n)),
     remainder: te.compute([3], (i) => i.floorMod(n).lt(n)),
   };
-  return expectAsEvaluated({ inputs: [x], outputs }, { sizes: [{ n: 0 }, { n: 2 }] });
+  return expectRightOnWasm({ inputs: [x], outputs }, { dims: [{ n: 0 }, { n: 2 }] });
 });

@@ -1,7 +1,6 @@
 import { topi } from '../../index.ts';
-import { nested } from '../support/onnx.ts';
 import { applied, elementsOf, expectResult, sumOver, tabulate } from '../support/operators.ts';
-import { numbersOf, randomTensor } from '../support/tensors.ts';
+import { nested, numbersOf, randomTensors } from '../support/tensors.ts';
 
 const [inf, nan] = [Infinity, Number.NaN];
 const { exp, sqrt } = Math;
@@ -135,7 +134,7 @@ test.each(['float32', 'float16'])('layer_norm of %s keeps a small variance besid
 });
 
 test('matmul broadcasts its batches and takes vectors', () => {
-  const operands = [[2, 1, 3, 4], [5, 4, 6], [4], [6, 4]].map((shape, i) => randomTensor(shape, 'float32', i + 1));
+  const operands = randomTensors([2, 1, 3, 4], [5, 4, 6], [4], [6, 4]);
   const [a, b, v, w] = operands.map(elementsOf);
   expectResult(
     (a, b, v, w) => [topi.matmul(a, b), topi.matmul(v, b), topi.matmul(w, v), topi.matmul(v, v), topi.dense(a, w)],
@@ -156,12 +155,7 @@ test('matmul broadcasts its batches and takes vectors', () => {
 });
 
 describe('einsum', () => {
-  const operands = [
-    [2, 3],
-    [3, 4],
-    [4, 4],
-    [5, 2, 3],
-  ].map((shape, i) => randomTensor(shape, 'float32', i + 1));
+  const operands = randomTensors([2, 3], [3, 4], [4, 4], [5, 2, 3]);
   const [a, b, c, d] = operands.map(elementsOf);
   test.each([
     ['ij,jk', [0, 1], tabulate([2, 4], (i, k) => sumOver([3], (j) => a(i, j) * b(j, k)))],

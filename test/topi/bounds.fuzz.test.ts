@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import { evaluate, TopiError, te } from '../../index.ts';
-import { onWarning } from '../../ir/warnings.ts';
 import { applyOperator, checkAttrs } from '../../topi/operator.ts';
 import { LIBRARY } from '../../topi/registry.ts';
 import { fuzz } from '../support/fuzz.ts';
 import { randomInputs } from '../support/tensors.ts';
+import { quietly } from '../support/warnings.ts';
 
 // Compiled code takes an operator's reads on trust, so its shape rule must refuse whatever would leave a tensor.
 
@@ -60,10 +60,7 @@ function run({ name, declared, used, attrs, dims }) {
 test('whatever its operands and attributes, an operator stays inside its tensors or gives a user error', async () => {
   const isSafe = (call) => {
     try {
-      onWarning(
-        () => {},
-        () => run(call),
-      );
+      quietly(() => run(call));
     } catch (error) {
       if (!(error instanceof TopiError) || error.message.includes('is outside axis')) throw error;
     }

@@ -1,7 +1,6 @@
 import { evaluate, te, topi } from '../../index.ts';
 import { stagesOf } from '../../te/definition.ts';
-import { int64, nested } from '../support/onnx.ts';
-import { expectClose, numbersOf, randomTensor } from '../support/tensors.ts';
+import { expectClose, int64, nested, numbersOf, randomTensor } from '../support/tensors.ts';
 
 const f = nested;
 const bool = (values) => nested(values, 'bool');

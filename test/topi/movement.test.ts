@@ -3,8 +3,8 @@ import { te, topi } from '../../index.ts';
 import { elementCount } from '../../ir/dtype.ts';
 import { simplify } from '../../ir/simplify.ts';
 import { fuzz } from '../support/fuzz.ts';
-import { int64, nested } from '../support/onnx.ts';
 import { applied, counting, elementsOf, expectResult, tabulate } from '../support/operators.ts';
+import { int64, nested } from '../support/tensors.ts';
 
 const x = counting([2, 3]);
 

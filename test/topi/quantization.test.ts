@@ -1,6 +1,6 @@
 import { topi } from '../../index.ts';
-import { nested } from '../support/onnx.ts';
 import { applied, expectResult } from '../support/operators.ts';
+import { nested } from '../support/tensors.ts';
 
 test('quantize rounds halves to even before it adds the zero point, and saturates', () => {
   const operands = [nested([1, 3, 5, 1000, -1000]), nested(2), nested(1, 'int8')];

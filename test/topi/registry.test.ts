@@ -1,8 +1,8 @@
-import { evaluate, readGraph, registerOperator, te, topi } from '../../index.ts';
+import { evaluate, registerOperator, te, topi } from '../../index.ts';
 import { registerModule } from '../../topi/registry.ts';
-import { nested } from '../support/onnx.ts';
+import { readJson } from '../support/json.ts';
 import { applied } from '../support/operators.ts';
-import { numbersOf } from '../support/tensors.ts';
+import { nested, numbersOf } from '../support/tensors.ts';
 
 const x = te.placeholder([2, 3], { name: 'x' });
 const image = te.placeholder([1, 2, 5, 5], { name: 'image' });
@@ -62,7 +62,7 @@ test("a user's operator is a function, and an operator of graph.json with checke
       nodes: [{ name: 'y', op: 'shift', inputs: ['x'], attrs }],
       outputs: ['y'],
     };
-    return readGraph(Buffer.from(JSON.stringify(graph)), { format: 'json' });
+    return readJson(graph);
   };
   expect(numbersOf(evaluate(await read({ by: 2 }), { x: nested([1, 2, 3]) }).y)).toEqual([3, 1, 2]);
   await expect(read({ by: [2] })).rejects.toThrow('node "y" (shift) needs the attribute "by" to be a number, not [2]');
@@ -75,9 +75,7 @@ test('a module of operators is handed the library', async () => {
     nodes: [{ name: 'y', op: 'twice', inputs: ['c'] }],
     outputs: ['y'],
   };
-  expect(numbersOf(evaluate(await readGraph(Buffer.from(JSON.stringify(graph)), { format: 'json' }), {}).y)).toEqual([
-    8,
-  ]);
+  expect(numbersOf(evaluate(await readJson(graph), {}).y)).toEqual([8]);
 });
 
 test('a faulty definition is refused', () => {

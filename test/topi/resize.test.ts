@@ -1,7 +1,6 @@
 import { evaluate, te, topi } from '../../index.ts';
 import { nodesOf } from '../../ir/traverse.ts';
-import { nested } from '../support/onnx.ts';
-import { expectClose } from '../support/tensors.ts';
+import { expectClose, nested } from '../support/tensors.ts';
 
 /** The result for known sizes, which must also be the result when they are left free. */
 function apply(operator, values, ...rest) {

@@ -1,14 +1,12 @@
 import { topi } from '../../index.ts';
-import { int64, nested } from '../support/onnx.ts';
 import { elementsOf, expectResult, sumOver, tabulate } from '../support/operators.ts';
-import { randomTensor } from '../support/tensors.ts';
+import { int64, nested, randomTensors } from '../support/tensors.ts';
 
 const { exp, sqrt, tanh } = Math;
 const sigmoid = (x) => 1 / (1 + exp(-x));
-const random = (...shapes) => shapes.map((shape, i) => randomTensor(shape, 'float32', i + 1));
 
 describe('attention with two heads of keys for four of queries', () => {
-  const operands = random([2, 4, 3, 6], [2, 2, 5, 6], [2, 2, 5, 7]);
+  const operands = randomTensors([2, 4, 3, 6], [2, 2, 5, 6], [2, 2, 5, 7]);
   const [q, k, v] = operands.map(elementsOf);
   const expected = (adjust) =>
     tabulate([2, 4, 3, 7], (b, h, i, d) => {
@@ -91,7 +89,14 @@ describe.each([false, true])('reverse: %s', (reverse) => {
     ['lstm', {}, 4, lstm],
   ])('%s with %j agrees with plain loops on sequences of two lengths', (name, attrs, gates, step) => {
     const rows = gates * UNITS;
-    const operands = random([TIMES, BATCH, FEATURES], [rows, FEATURES], [rows, UNITS], [rows], [rows], [BATCH, UNITS]);
+    const operands = randomTensors(
+      [TIMES, BATCH, FEATURES],
+      [rows, FEATURES],
+      [rows, UNITS],
+      [rows],
+      [rows],
+      [BATCH, UNITS],
+    );
     const [x, w, r, wBias, rBias, first] = operands.map(elementsOf);
     const runs = LENGTHS.map((length, b) => {
       const outputs = [];

@@ -1,9 +1,8 @@
 import { te, tensorOf, topi } from '../../index.ts';
 import { estimateVolume } from '../../ir/shape.ts';
 import { stagesOf } from '../../te/definition.ts';
-import { int64, nested } from '../support/onnx.ts';
 import { applied, expectResult } from '../support/operators.ts';
-import { randomStream } from '../support/tensors.ts';
+import { int64, nested, randomStream } from '../support/tensors.ts';
 
 describe.each([true, false])('largest: %s', (largest) => {
   test.each([

@@ -3,10 +3,9 @@ import { evaluate, te, tensorOf, topi } from '../../index.ts';
 import { isConstant } from '../../ir/construct.ts';
 import { stagesOf } from '../../te/definition.ts';
 import { fuzz } from '../support/fuzz.ts';
+import { indicesOf } from '../support/operators.ts';
 import { expectClose, numbersOf, randomTensor } from '../support/tensors.ts';
 
-const pointsOf = (shape) =>
-  shape.reduce((points, extent) => points.flatMap((at) => [...Array(extent).keys()].map((i) => [...at, i])), [[]]);
 const flat = (at, shape) => at.reduce((position, index, i) => position * shape[i] + index, 0);
 
 /** Adds each input's share to the outputs that it reaches. */
@@ -15,9 +14,9 @@ function byScattering(x, w, groups, axes) {
     (a) => (a.extent - 1) * a.stride + (a.taps - 1) * a.dilation + 1 - a.before - a.after + a.extra,
   );
   const shape = [x.shape[0], w.shape[1] * groups, ...extents];
-  const sums = pointsOf(shape).map(() => 0);
-  for (const [n, c, ...at] of pointsOf(x.shape)) {
-    for (const [f, ...tap] of pointsOf(w.shape.slice(1))) {
+  const sums = indicesOf(shape).map(() => 0);
+  for (const [n, c, ...at] of indicesOf(x.shape)) {
+    for (const [f, ...tap] of indicesOf(w.shape.slice(1))) {
       const to = axes.map((a, i) => at[i] * a.stride + tap[i] * a.dilation - a.before);
       if (to.some((index, i) => index < 0 || index >= extents[i])) continue;
       const filter = Math.floor((c * groups) / x.shape[1]) * w.shape[1] + f;

@@ -1,9 +1,8 @@
 import fc from 'fast-check';
 import { topi } from '../../index.ts';
 import { fuzz } from '../support/fuzz.ts';
-import { nested } from '../support/onnx.ts';
 import { applied, elementsOf, expectResult, indicesOf, sumOver, tabulate } from '../support/operators.ts';
-import { randomTensor } from '../support/tensors.ts';
+import { nested, randomTensor } from '../support/tensors.ts';
 
 const small = (max) => fc.integer({ min: 1, max });
 const axis = fc

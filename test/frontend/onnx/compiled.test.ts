@@ -1,6 +1,6 @@
 import { build, evaluate } from '../../../index.ts';
-import { importModel, int64, nested, node } from '../../support/onnx.ts';
-import { expectClose, randomTensor } from '../../support/tensors.ts';
+import { importModel, node } from '../../support/onnx.ts';
+import { expectClose, int64, nested, randomTensor } from '../../support/tensors.ts';
 
 test('one artifact of a small segmentation network serves every size', async () => {
   const graph = await importModel({

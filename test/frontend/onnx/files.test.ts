@@ -4,8 +4,8 @@ import { AttributeProto_AttributeType as Kind } from 'onnx-buf';
 import { evaluate, readGraph, toFloat16Bits } from '../../../index.ts';
 import { bytesIn } from '../../../ir/dtype.ts';
 import { temporaryFolder } from '../../support/folders.ts';
-import { importModel, int64, nested, node, onnxModel, runNode, stored, typeCode } from '../../support/onnx.ts';
-import { numbersOf } from '../../support/tensors.ts';
+import { importModel, node, onnxModel, runNode, stored, typeCode } from '../../support/onnx.ts';
+import { int64, nested, numbersOf } from '../../support/tensors.ts';
 
 const text = (content) => new TextEncoder().encode(content);
 const LFS = text('version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n');

@@ -1,8 +1,8 @@
 import { AttributeProto_AttributeType as Kind } from 'onnx-buf';
 import { evaluate, registerOperator, te } from '../../../index.ts';
 import { stagesOf } from '../../../te/definition.ts';
-import { attributes, float, importModel, int64, nested, node } from '../../support/onnx.ts';
-import { numbersOf } from '../../support/tensors.ts';
+import { attributes, float, importModel, node } from '../../support/onnx.ts';
+import { int64, nested, numbersOf } from '../../support/tensors.ts';
 
 const x = nested([-1, 2]);
 const model = (nodes, more = {}) => ({ inputs: { x: [2] }, nodes, ...more });

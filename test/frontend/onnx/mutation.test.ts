@@ -2,8 +2,8 @@ import fc from 'fast-check';
 import { CONVERTERS } from '../../../frontend/onnx/converters/index.ts';
 import { readGraph, TopiError } from '../../../index.ts';
 import { fuzz } from '../../support/fuzz.ts';
-import { float, int64, nested, node, onnxModel } from '../../support/onnx.ts';
-import { randomTensor } from '../../support/tensors.ts';
+import { float, node, onnxModel } from '../../support/onnx.ts';
+import { int64, nested, randomTensor } from '../../support/tensors.ts';
 
 async function importsOrRefuses(bytes) {
   const outcome = await readGraph(bytes).catch((error) => error);

@@ -2,8 +2,8 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { CONVERTERS } from '../../../frontend/onnx/converters/index.ts';
 import { ROOT } from '../../support/folders.ts';
-import { float, int64, nested, runNode } from '../../support/onnx.ts';
-import { expectClose } from '../../support/tensors.ts';
+import { float, runNode } from '../../support/onnx.ts';
+import { expectClose, int64, nested } from '../../support/tensors.ts';
 
 const f = nested;
 const int32 = (values) => nested(values, 'int32');

@@ -1,9 +1,8 @@
 import { topi } from '../../../index.ts';
-import { float, int64, nested, runNode } from '../../support/onnx.ts';
+import { float, runNode } from '../../support/onnx.ts';
 import { applied, elementsOf, tabulate } from '../../support/operators.ts';
-import { expectClose, numbersOf, randomTensor } from '../../support/tensors.ts';
+import { expectClose, int64, nested, numbersOf, randomTensors } from '../../support/tensors.ts';
 
-const random = (...shapes) => shapes.map((shape, i) => randomTensor(shape, 'float32', i + 1));
 const grid = nested([
   [1, 5, 2],
   [6, 3, 4],
@@ -70,7 +69,7 @@ test('quantized products scale each column or filter by its own factor', async (
 });
 
 test('Attention splits heads, extends its cache, and hides the keys that a short mask leaves out', async () => {
-  const [q, k, v, pastKeys, pastValues] = random([1, 2, 8], [1, 2, 4], [1, 2, 4], [1, 1, 3, 4], [1, 1, 3, 4]);
+  const [q, k, v, pastKeys, pastValues] = randomTensors([1, 2, 8], [1, 2, 4], [1, 2, 4], [1, 1, 3, 4], [1, 1, 3, 4]);
   const attrs = { q_num_heads: 2, kv_num_heads: 1, is_causal: 1 };
   const mask = nested([0, 1, 1, 1], 'bool');
   const { y, keys } = await runNode('Attention', [q, k, v, mask, pastKeys, pastValues], attrs, {
@@ -96,7 +95,7 @@ test.each([
   ['LSTM', 4],
 ])('a bidirectional, batch-first %s has weights and a state for each direction', async (type, gates) => {
   const rows = 2 * gates;
-  const [x, w, r, b, h] = random([3, 4, 5], [2, rows, 5], [2, rows, 2], [2, 2 * rows], [3, 2, 2]);
+  const [x, w, r, b, h] = randomTensors([3, 4, 5], [2, rows, 5], [2, rows, 2], [2, 2 * rows], [3, 2, 2]);
   const attrs = { direction: 'bidirectional', layout: 1, hidden_size: 2 };
   const { y, last } = await runNode(type, [x, w, r, b, undefined, h], attrs, { outputs: ['y', 'last'] });
   const oneWay = (d) =>

@@ -1,6 +1,6 @@
 import { evaluate, te } from '../../../index.ts';
-import { importModel, int64, nested, node, typeCode } from '../../support/onnx.ts';
-import { numbersOf, randomTensor } from '../../support/tensors.ts';
+import { importModel, node, typeCode } from '../../support/onnx.ts';
+import { int64, nested, numbersOf, randomTensor } from '../../support/tensors.ts';
 
 const [n, m] = [te.size('n'), te.size('m')];
 const END = 2n ** 63n - 1n;

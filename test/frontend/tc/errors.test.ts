@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { evaluate, type Graph, TopiError, tensorOf } from '../../../index.ts';
-import { onWarning } from '../../../ir/warnings.ts';
 import { graphOf, refusalOf, run } from '../../support/comprehensions.ts';
 import { fuzz } from '../../support/fuzz.ts';
 import { randomTensor } from '../../support/tensors.ts';
+import { quietly } from '../../support/warnings.ts';
 
 const CALLEE = 'def g(float(L) A) -> (P, Q) { P(l) = A(l)  Q +=! A(l) }';
 const over = (body) => `${CALLEE}\ndef f(float(N) X, float(N,M) W, float alpha) -> (Y) {\n${body}\n}`;
@@ -151,7 +151,7 @@ describe('any text gives a graph or an error with a place', () => {
   function accepts(text) {
     let graph: Graph;
     try {
-      graph = onWarning(Boolean, () => graphOf(text));
+      graph = quietly(() => graphOf(text));
     } catch (error) {
       if (!(error instanceof TopiError)) throw error;
       expect(error.message).toMatch(/^f\.tc:\d+:\d+: .+\n {2}[^\n]*\n {2}[ \t]*\^/);

@@ -1,7 +1,7 @@
 import { FUNCTIONS } from '../../../frontend/tc/functions.ts';
 import { DTYPES } from '../../../ir/dtype.ts';
-import { onWarning } from '../../../ir/warnings.ts';
 import { graphOf, run } from '../../support/comprehensions.ts';
+import { warningsOf } from '../../support/warnings.ts';
 
 const formula = (text, parameters = '') => `def f(${parameters}) -> (Y) { Y = ${text} }`;
 const typeOf = (text, parameters) => graphOf(formula(text, parameters)).outputs.get('Y').dtype;
@@ -82,11 +82,7 @@ test('literals keep the digits of a double', () => {
 });
 
 test('a literal that its type loses gets one warning, with its place', () => {
-  const warnings = [];
-  onWarning(
-    (message) => warnings.push(message),
-    () => graphOf(formula('a + 1e-9', 'half a')),
-  );
+  const warnings = warningsOf(() => graphOf(formula('a + 1e-9', 'half a')));
   expect(warnings).toEqual(['f.tc:1:24: the literal 1e-9 becomes 0 in float16']);
 });
 

@@ -1,12 +1,11 @@
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { encodeNpy } from '../../../frontend/npy.ts';
 import { evaluate, readGraph, tensorOf } from '../../../index.ts';
 import { inputsFor, nestedOf } from '../../support/comprehensions.ts';
+import { temporaryFolder } from '../../support/folders.ts';
 
-const folder = mkdtempSync(join(tmpdir(), 'topi tc é-'));
-afterAll(() => rmSync(folder, { recursive: true }));
+const folder = temporaryFolder();
 
 function saved(name, contents) {
   writeFileSync(join(folder, name), contents);

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { canFault } from '../../../ir/traverse.ts';
-import { onWarning } from '../../../ir/warnings.ts';
 import { exprsIn, stagesOf } from '../../../te/definition.ts';
 import { graphOf, run } from '../../support/comprehensions.ts';
 import { fuzz } from '../../support/fuzz.ts';
+import { warningsOf } from '../../support/warnings.ts';
 
 const X = [10, 11, 12, 13, 14];
 const over = (body, more = '') => `def f(float(N) X${more}) -> (Y) { ${body} }`;
@@ -72,12 +72,8 @@ test('two sizes limit an index to the smaller', () => {
 test('a range with no room is empty, with a warning if that is known at build time', () => {
   const text = over('Y(i) = X(i + 7)');
   expect(run(text, { X }).Y).toEqual([]);
-  const warnings = [];
-  const { Y } = onWarning(
-    (message) => warnings.push(message),
-    () => run(text, { X }, { dims: { N: 5 } }),
-  );
-  expect([Y, warnings]).toEqual([[], [expect.stringMatching(/^f.tc:1:\d+: no value of "i"/)]]);
+  const warnings = warningsOf(() => expect(run(text, { X }, { dims: { N: 5 } }).Y).toEqual([]));
+  expect(warnings).toEqual([expect.stringMatching(/^f.tc:1:\d+: no value of "i"/)]);
 });
 
 test.each([

@@ -2,8 +2,8 @@ import { spawnSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { compileForEmulator } from '../../../driver/cuda/compilers.ts';
-import { describeWith } from '../../support/cuda.ts';
 import { temporaryFolder } from '../../support/folders.ts';
+import { describeWith } from '../../support/installed.ts';
 
 // Each faulty kernel runs in one block of 40 threads, with 40 floats at `p`.
 const FAULTS = [

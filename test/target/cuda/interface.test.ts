@@ -4,8 +4,10 @@ import { join } from 'node:path';
 import { compileForEmulator } from '../../../driver/cuda/compilers.ts';
 import { loadCudaFolder } from '../../../driver/cuda/package.ts';
 import { te, tensorOf, topi } from '../../../index.ts';
-import { buildCuda, describeWith, expectRight, input, written } from '../../support/cuda.ts';
+import { buildCuda, expectRightOnCuda, written } from '../../support/cuda.ts';
 import { ROOT, runScript } from '../../support/folders.ts';
+import { describeWith } from '../../support/installed.ts';
+import { input } from '../../support/tensors.ts';
 
 function lookup() {
   const ids = input('ids', [te.size('n')], 'int32');
@@ -95,7 +97,10 @@ describeWith('g++', 'a CUDA model', () => {
     const y = te.compute(inputs[0].shape, (i, j) => te.exp(inputs.map((x) => x.at(i, j)).reduce((a, b) => a.add(b))), {
       name: '??/',
     });
-    const { artifact } = await expectRight({ inputs, outputs: { '/* y': y } }, { dims: [{ dims: 2, status: 3 }] });
+    const { artifact } = await expectRightOnCuda(
+      { inputs, outputs: { '/* y': y } },
+      { dims: [{ dims: 2, status: 3 }] },
+    );
     execFileSync('g++', ['-Wall', '-Werror', '-fsyntax-only', join((await written(artifact)).folder, 'model.h')]);
   });
 
@@ -107,7 +112,7 @@ describeWith('g++', 'a CUDA model', () => {
       return te.ifThenElse(i.gt(0), value, 0);
     });
     const { source } = await written(
-      (await expectRight({ inputs: [x], outputs: { y } }, { knobs: { lanes: 1 } })).artifact,
+      (await expectRightOnCuda({ inputs: [x], outputs: { y } }, { knobs: { lanes: 1 } })).artifact,
     );
     expect(source.match(/tanhf/g)).toHaveLength(40);
   });

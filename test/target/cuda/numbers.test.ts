@@ -1,5 +1,6 @@
 import { DTYPES, isFloat } from '../../../ir/dtype.ts';
-import { describeWith, expectRight } from '../../support/cuda.ts';
+import { expectRightOnCuda } from '../../support/cuda.ts';
+import { describeWith } from '../../support/installed.ts';
 import { everyOperation } from '../../support/operations.ts';
 
 describeWith('g++', 'arithmetic on CUDA', () => {
@@ -10,6 +11,6 @@ describeWith('g++', 'arithmetic on CUDA', () => {
     [['float64'], 1e-14],
   ])('%s mean what the reference evaluator says', async (dtypes, rtol) => {
     const [graph, inputs] = everyOperation(dtypes);
-    await expectRight(graph, { runs: [inputs], tolerance: { rtol, atol: rtol && 1e-44 } });
+    await expectRightOnCuda(graph, { runs: [inputs], tolerance: { rtol, atol: rtol && 1e-44 } });
   });
 });

@@ -1,6 +1,7 @@
 import { te, tensorOf, topi } from '../../../index.ts';
-import { describeWith, expectRight, input, written } from '../../support/cuda.ts';
-import { randomInputs } from '../../support/tensors.ts';
+import { expectRightOnCuda, written } from '../../support/cuda.ts';
+import { describeWith } from '../../support/installed.ts';
+import { input, randomInputs } from '../../support/tensors.ts';
 
 const [n, m] = [te.size('n'), te.size('m')];
 const HALF = { rtol: 1e-2, atol: 1e-2 };
@@ -32,7 +33,7 @@ describeWith('g++', 'the CUDA rules', () => {
       shifted: [[[3, 8]], (x) => topi.pad(x, { before: [0, 1], after: [0, 3] })],
     });
     const dims = [{ n: 3, m: 8 }, { n: 70, m: 13 }, { n: 0, m: 4 }];
-    const { rules } = await expectRight(graph, { dims, knobs: { steps: 2 } });
+    const { rules } = await expectRightOnCuda(graph, { dims, knobs: { steps: 2 } });
     expect(new Set(rules)).toEqual(new Set(['pointwise']));
   });
 
@@ -41,7 +42,7 @@ describeWith('g++', 'the CUDA rules', () => {
       flat: [[[45, 70], [70, 45]], (x, y) => topi.add(topi.transpose(x), y)],
       deep: [[[3, n, 33]], (x) => topi.transpose(x, { axes: [2, 0, 1] })],
     });
-    expect((await expectRight(graph, { dims: [{ n: 40 }, { n: 1 }] })).rules).toEqual(['transpose', 'transpose']);
+    expect((await expectRightOnCuda(graph, { dims: [{ n: 40 }, { n: 1 }] })).rules).toEqual(['transpose', 'transpose']);
   });
 
   test('reductions: contiguous, strided, to a scalar over many blocks, and matrix-vector products', async () => {
@@ -54,7 +55,7 @@ describeWith('g++', 'the CUDA rules', () => {
       dense: [[[1, 64], [21, 64]], topi.dense],
       vector: [[[1, 64], [64, 21]], topi.matmul],
     });
-    const { rules } = await expectRight(graph, { dims: [{ n: 3, m: 5 }, { n: 0, m: 5 }], tolerance: { atol: 1e-4 } });
+    const { rules } = await expectRightOnCuda(graph, { dims: [{ n: 3, m: 5 }, { n: 0, m: 5 }], tolerance: { atol: 1e-4 } });
     expect(new Set(rules)).toEqual(new Set(['reduction']));
   });
 
@@ -65,19 +66,19 @@ describeWith('g++', 'the CUDA rules', () => {
       strided: [[[2, 19, 40]], (x) => topi.softmax(x, { axis: 1 })],
       open: [[[n, m]], topi.softmax],
     });
-    const { rules } = await expectRight(graph, { dims: [{ n: 5, m: 300 }], threadOrder });
+    const { rules } = await expectRightOnCuda(graph, { dims: [{ n: 5, m: 300 }], threadOrder });
     expect(new Set(rules)).toEqual(new Set(['row']));
   });
 
   test('many reductions of one input fit in shared memory', async () => {
     const x = input('x', [200, 40], 'float64');
     const outputs = { ...Array.from({ length: 14 }, (_, i) => topi.sum(topi.add(x, i), { axis: 0 })) };
-    expect(new Set((await expectRight({ inputs: [x], outputs })).rules)).toEqual(new Set(['reduction']));
+    expect(new Set((await expectRightOnCuda({ inputs: [x], outputs })).rules)).toEqual(new Set(['reduction']));
   });
 
   test('a row is read from global memory once', async () => {
     const x = input('x', [64, 512]);
-    const { source } = await written((await expectRight({ inputs: [x], outputs: { y: topi.softmax(x) } })).artifact);
+    const { source } = await written((await expectRightOnCuda({ inputs: [x], outputs: { y: topi.softmax(x) } })).artifact);
     expect(source.match(/\bx\[/g)).toHaveLength(1);
   });
 
@@ -87,7 +88,7 @@ describeWith('g++', 'the CUDA rules', () => {
       open: [[[2, n, m], [m, 12]], topi.matmul],
       conv: [[[2, 6, 9, 8], [10, 3, 3, 3]], conv({ padding: [1, 0, 1, 2], strides: [2, 1], groups: 2 })],
     });
-    const { rules } = await expectRight(graph, { dims: [{ n: 33, m: 20 }, { n: 2, m: 0 }] });
+    const { rules } = await expectRightOnCuda(graph, { dims: [{ n: 33, m: 20 }, { n: 2, m: 0 }] });
     expect(rules).toEqual(['product', 'product', 'product']);
   });
 
@@ -96,7 +97,7 @@ describeWith('g++', 'the CUDA rules', () => {
       depthwise: [[[2, 5, 9, 7], [5, 1, 3, 3]], conv({ padding: [1, 1, 1, 1], groups: 5 })],
       pool: [[[1, 3, 11, 10]], (x) => topi.maxPool2d(x, { poolSize: [3, 3], strides: [2, 2] })],
     });
-    expect((await expectRight(graph, { knobs: { rows: 4 } })).rules).toEqual(['stencil', 'stencil']);
+    expect((await expectRightOnCuda(graph, { knobs: { rows: 4 } })).rules).toEqual(['stencil', 'stencil']);
   });
 
   test.each(['float16', 'bfloat16'])('%s products use tensor cores', async (dtype) => {
@@ -105,14 +106,14 @@ describeWith('g++', 'the CUDA rules', () => {
       conv: [[[1, 5, 7, 6], [18, 5, 3, 3]], conv({ padding: [1, 1, 1, 1] })],
     }, dtype);
     const tolerance = dtype === 'float16' ? HALF : { rtol: 3e-2, atol: 3e-2 };
-    expect((await expectRight(graph, { dims: [{ n: 70 }], tolerance })).rules).toEqual(['tensor-core', 'tensor-core']);
+    expect((await expectRightOnCuda(graph, { dims: [{ n: 70 }], tolerance })).rules).toEqual(['tensor-core', 'tensor-core']);
   });
 
   test('attention keeps a running maximum, also where whole tiles of keys are masked', async () => {
     const graph = together({ y: [[[2, 37, 12], [2, 75, 12], [2, 75, 20], [75]], attention(topi.add)] });
     const mask = (isHidden) => tensorOf('float32', [75], Array.from({ length: 75 }, (_, j) => (isHidden(j) ? -Infinity : 40 * Math.sin(j))));
     const runs = [(j) => j < 40, (j) => j > 20, () => true].map((isHidden) => ({ ...randomInputs(graph.inputs), y3: mask(isHidden) }));
-    expect((await expectRight(graph, { runs })).rules).toEqual(['attention']);
+    expect((await expectRightOnCuda(graph, { runs })).rules).toEqual(['attention']);
   });
 
   test('scans and scatters', async () => {
@@ -120,6 +121,6 @@ describeWith('g++', 'the CUDA rules', () => {
     // Each step reads its neighbours' results from the step before.
     const spreading = te.scan(x.shape, (previous, t, i) =>
       x.at(t, i).add(te.ifThenElse(t.gt(0), previous.at(t.sub(1), i.add(33).floorMod(70)), 0)));
-    await expectRight({ inputs: [x], outputs: { spreading, running: topi.cumsum(x, { axis: 1 }) } });
+    await expectRightOnCuda({ inputs: [x], outputs: { spreading, running: topi.cumsum(x, { axis: 1 }) } });
   });
 });

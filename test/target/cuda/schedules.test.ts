@@ -1,6 +1,8 @@
 import { build } from '../../../driver/build.ts';
 import { createSchedule, defineIntrinsic, lower, replaySchedule, te, tensorCores } from '../../../index.ts';
-import { buildCuda, describeWith, expectRight, input, written } from '../../support/cuda.ts';
+import { buildCuda, expectRightOnCuda, written } from '../../support/cuda.ts';
+import { describeWith } from '../../support/installed.ts';
+import { input } from '../../support/tensors.ts';
 
 /** A graph of the computes that `parts` make, with the schedule that each then arranges. */
 function byHand(inputs, parts) {
@@ -61,23 +63,26 @@ describeWith('g++', 'hand schedules on CUDA', () => {
       };
       return [tensor, arrange];
     });
-    await expectRight(byHand([x], parts));
+    await expectRightOnCuda(byHand([x], parts));
   });
 
   test('shared tiles get a barrier after they are filled, and one before they are filled again', async () => {
-    expect(await barriersIn(await expectRight(tiledProduct(30)))).toBe(2);
+    expect(await barriersIn(await expectRightOnCuda(tiledProduct(30)))).toBe(2);
   });
 
   test('double buffering needs one barrier a step, after the first fill, for any number of steps', async () => {
     const graph = tiledProduct(te.size('n'), (cache) => cache.doubleBuffer());
-    const built = await expectRight(graph, { dims: [0, 5, 24, 2100].map((n) => ({ n })), tolerance: { atol: 1e-4 } });
+    const built = await expectRightOnCuda(graph, {
+      dims: [0, 5, 24, 2100].map((n) => ({ n })),
+      tolerance: { atol: 1e-4 },
+    });
     expect((await written(built.artifact)).source).toContain('A_shared[2][8][8]');
   });
 
   test('a grid may have more blocks along y than a launch may', async () => {
     const x = input('x', [te.size('n')]);
     const y = te.compute(x.shape, (i) => x.at(i).add(1));
-    await expectRight(byHand([x], [[y, (stage) => stage.bind(stage.axes[0], 'blockIdx.y')]]), {
+    await expectRightOnCuda(byHand([x], [[y, (stage) => stage.bind(stage.axes[0], 'blockIdx.y')]]), {
       dims: [{ n: 66_000 }, { n: 0 }],
     });
   });
@@ -85,12 +90,12 @@ describeWith('g++', 'hand schedules on CUDA', () => {
   test('a kernel may read more buffers than it may have parameters', async () => {
     const inputs = Array.from({ length: 520 }, (_, i) => input(`x${i}`, [3]));
     const y = te.compute([3], (i) => inputs.map((x) => x.at(i)).reduce((a, b) => a.add(b)));
-    await expectRight(byHand(inputs, [[y, (stage) => stage.bind(stage.axes[0], 'threadIdx.x')]]));
+    await expectRightOnCuda(byHand(inputs, [[y, (stage) => stage.bind(stage.axes[0], 'threadIdx.x')]]));
   });
 
   test("a user's intrinsic replaces the loops that it means", async () => {
     const { graph } = dotProducts();
-    expect((await written((await expectRight(graph)).artifact)).source).toContain('// dot4');
+    expect((await written((await expectRightOnCuda(graph)).artifact)).source).toContain('// dot4');
   });
 });
 
@@ -132,7 +137,7 @@ function warpProduct({ lanes = 32, scope = 'shared', padding = 8, finish = (sum)
 }
 
 describeWith('g++', 'tensor cores by hand', () => {
-  test('multiply', () => expectRight(warpProduct()));
+  test('multiply', () => expectRightOnCuda(warpProduct()));
 
   test.each([
     [{ lanes: 16 }, /threadIdx.x must be the 32 lanes/],

@@ -1,8 +1,9 @@
-import { jest } from '@jest/globals';
 import { build, createSchedule, te } from '../../../index.ts';
 import { binary, unary } from '../../../ir/construct.ts';
 import { DTYPES, integerRange, isFloat } from '../../../ir/dtype.ts';
 import { packElements } from '../../../ir/scalar.ts';
+import { legal } from '../../support/operations.ts';
+import { printedWarningsOf } from '../../support/warnings.ts';
 import { expectRightOnWasm } from '../../support/wasm.ts';
 
 function edgesOf(dtype) {
@@ -15,17 +16,6 @@ function edgesOf(dtype) {
 const BINARY =
   'add sub mul div min max lt le eq ne floorDiv floorMod truncDiv truncMod and or xor shiftLeft shiftRight';
 const UNARY = 'neg abs not sqrt floor ceil trunc round';
-
-/** Those of `makers` that the type allows. */
-const legal = (makers) =>
-  makers.flatMap(([name, make]) => {
-    try {
-      return [[name, make()]];
-    } catch (error) {
-      if (error.code !== 'type') throw error;
-      return [];
-    }
-  });
 
 describe.each(DTYPES)('%s', (dtype) => {
   const edges = edgesOf(dtype);
@@ -64,16 +54,12 @@ describe.each(DTYPES)('%s', (dtype) => {
 });
 
 describe('a hand schedule is told what it does not get', () => {
-  async function warningsFor(dtype, formula, arrange) {
+  function warningsFor(dtype, formula, arrange) {
     const A = te.placeholder([4, 8], { name: 'A', dtype });
     const B = te.compute(A.shape, (i, j) => formula(A.at(i, j)), { name: 'B' });
     const schedule = createSchedule([B]);
     arrange(schedule.stage(B));
-    const warn = jest.spyOn(console, 'warn').mockImplementation(() => {});
-    await build({ inputs: [A], outputs: [B], schedule });
-    const messages = warn.mock.calls.map(([message]) => message);
-    warn.mockRestore();
-    return messages;
+    return printedWarningsOf(() => build({ inputs: [A], outputs: [B], schedule }));
   }
   const vectorize = (stage) => stage.parallel(stage.axes[0]).vectorize(stage.axes[1]);
 

@@ -1,11 +1,9 @@
 import { te, topi } from '../../../index.ts';
 import { packElements } from '../../../ir/scalar.ts';
 import { statementsOf } from '../../../ir/traverse-stmt.ts';
-import { randomTensor } from '../../support/tensors.ts';
+import { input, randomConstant } from '../../support/tensors.ts';
 import { expectRightOnWasm } from '../../support/wasm.ts';
 
-const input = (name, shape, dtype = 'float32') => te.placeholder(shape, { name, dtype });
-const weights = (shape, dtype = 'float32') => te.constant(randomTensor(shape, dtype, 7));
 const [m, n, k] = ['m', 'n', 'k'].map(te.size);
 const tolerance = { rtol: 1e-4, atol: 1e-4 };
 
@@ -55,7 +53,7 @@ describe.each([false, true])('wide: %s', (wide) => {
     ['depthwise', [2, 5, 9, 14], [5, 1, 3, 3], { groups: 5, padding: 1 }, 'stencil'],
   ])('a %s convolution', async (_, shape, kernel, attrs, rule) => {
     const x = input('x', shape);
-    await expectRule(rule, [x], topi.gelu(topi.conv2d(x, weights(kernel), attrs)), { wide });
+    await expectRule(rule, [x], topi.gelu(topi.conv2d(x, randomConstant(kernel), attrs)), { wide });
   });
 });
 
@@ -71,13 +69,13 @@ test("a user's product is tiled whatever the order of its indices", async () => 
 
 test('constant weights are packed at build time, unless that would widen them', async () => {
   const x = input('x', [9, 32]);
-  const packed = await expectRule('contraction', [x], topi.dense(x, weights([24, 32])));
+  const packed = await expectRule('contraction', [x], topi.dense(x, randomConstant([24, 32])));
   expect(packed.artifact.manifest.scratchBytes).toBe(0);
   const image = input('image', [1, 8, 6, 6], 'float16');
   const halves = await expectRule(
     'contraction',
     [image],
-    topi.conv2d(image, weights([16, 8, 3, 3], 'float16'), { padding: 1 }),
+    topi.conv2d(image, randomConstant([16, 8, 3, 3], 'float16'), { padding: 1 }),
     { tolerance: { rtol: 2e-3, atol: 4e-3 } },
   );
   expect(halves.artifact.manifest.weightBytes).toBe(16 * 8 * 9 * 2);
@@ -87,7 +85,7 @@ test.each([[{ rows: 1, lanes: 32 }], [{ rows: 5, lanes: 12 }], [{ rows: 8, lanes
   'the knobs %j keep a product right',
   async (knobs) => {
     const x = input('x', [45, 17]);
-    await expectRule('contraction', [x], topi.dense(x, weights([50, 17])), { knobs });
+    await expectRule('contraction', [x], topi.dense(x, randomConstant([50, 17])), { knobs });
   },
 );
 
