@@ -1,5 +1,4 @@
-import { campaignOnEmulator, campaignOnWasm } from '../support/campaigns.ts';
-import { graphCases } from '../support/differential.ts';
+import { campaignOnEmulator, campaignOnWasm, graphCases } from '../support/campaigns.ts';
 import { describeWith } from '../support/installed.ts';
 import { graphTrial } from '../support/random-graphs.ts';
 

@@ -1,5 +1,4 @@
-import { campaignOnEmulator, campaignOnWasm } from '../support/campaigns.ts';
-import { scheduleCases } from '../support/differential.ts';
+import { campaignOnEmulator, campaignOnWasm, scheduleCases } from '../support/campaigns.ts';
 import { describeWith } from '../support/installed.ts';
 import { primitivesOf } from '../support/random-primitives.ts';
 import { scheduleTrial } from '../support/random-schedules.ts';

@@ -6,9 +6,8 @@ import { te, topi } from '../../index.ts';
 import { DTYPES } from '../../ir/dtype.ts';
 import { identifier } from '../../target/cuda/emit/text.ts';
 import { buildCuda, written } from '../support/cuda.ts';
-import { ROOT, temporaryFolder } from '../support/folders.ts';
+import { everyOperation } from '../support/every-operation.ts';
 import { describeWith } from '../support/installed.ts';
-import { everyOperation } from '../support/operations.ts';
 import { everySizeFormula } from '../support/size-formulas.ts';
 import { input } from '../support/tensors.ts';
 
@@ -112,23 +111,5 @@ describeWith('nvcc', 'nvcc', () => {
     expect(await artifact.load().then(run, ({ message }) => message)).toMatch(
       hasGpu ? /^-2$/ : /no NVIDIA GPU.*--emulate/,
     );
-  });
-});
-
-const hasTorch = spawnSync('python3', ['-c', 'import torch']).status === 0;
-
-describeWith('g++', 'the CUDA benchmark', () => {
-  (hasTorch ? test : test.skip)('checks its cases and variants on the emulator (needs PyTorch)', () => {
-    const folder = temporaryFolder();
-    execFileSync(process.execPath, [
-      join(ROOT, 'dist/bench/cuda/main.js'),
-      '--small',
-      '--only',
-      'transpose',
-      '-o',
-      folder,
-    ]);
-    const printed = execFileSync('python3', [join(folder, 'run.py'), '--emulate'], { encoding: 'utf8' });
-    expect(printed).toContain('2 of 2 cases are right; tried 6 of 6 variants');
   });
 });

@@ -9,6 +9,14 @@ const BATCH = 20;
 /** A trial on the emulator takes several times as long, so FUZZ_RUNS asks for this many times fewer. */
 const EMULATOR_SHARE = 10;
 
+const seed = fc.noShrink(fc.noBias(fc.nat()));
+
+/** Seeds for the steps of a generator. Shrinking drops some. */
+const seeds = (minLength, maxLength) => fc.noBias(fc.array(seed, { minLength, maxLength, size: 'max' }));
+
+export const scheduleCases = fc.record({ seed, stages: seeds(1, 4), steps: seeds(0, 14) });
+export const graphCases = fc.record({ seed, nodes: seeds(1, 10) });
+
 function reported(title, tally) {
   if (FUZZ_RUNS) process.stderr.write(`${title}: ${tally}\n`);
   return tally;

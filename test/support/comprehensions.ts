@@ -37,3 +37,8 @@ export function refusalOf(action) {
   }
   throw new Error('it was accepted');
 }
+
+const CALLEE = 'def g(float(L) A) -> (P, Q) { P(l) = A(l)  Q +=! A(l) }';
+
+/** A program whose third line is `body`, which may use `X`, `W`, `alpha` and `g`, and must write `Y`. */
+export const programWith = (body) => `${CALLEE}\ndef f(float(N) X, float(N,M) W, float alpha) -> (Y) {\n${body}\n}`;

@@ -1,5 +1,4 @@
 import assert from 'node:assert/strict';
-import fc from 'fast-check';
 import { compile } from '../../driver/compile.ts';
 import { packageCuda } from '../../driver/cuda/package.ts';
 import { instantiate } from '../../driver/wasm/instantiate.ts';
@@ -8,6 +7,7 @@ import { bytesIn, isFloat } from '../../ir/dtype.ts';
 import { scalarsOf } from '../../ir/scalar.ts';
 import { hasRelaxedSimd } from '../../runtime/wasm/load.ts';
 import { emitWasm } from '../../target/wasm/emit.ts';
+import { joinPrograms } from './join-programs.ts';
 import { quietly } from './warnings.ts';
 
 // Compiles trials and compares them with the evaluator. A trial has:
@@ -139,32 +139,6 @@ export function checkOnWasm(trial, tally) {
   });
 }
 
-/** One program that runs them all, since starting g++ costs more than a small kernel does. */
-function joinPrograms(programs) {
-  const all = { inputs: [], outputs: [], symbols: [], requirements: [], slots: [], kernels: [], calls: [] };
-  const weights = [];
-  for (const [i, program] of programs.entries()) {
-    const first = { input: all.inputs.length, output: all.outputs.length, slot: all.slots.length };
-    const offset = weights.reduce((total, { length }) => total + length, 0);
-    const move = (place) =>
-      place.kind === 'weight'
-        ? { ...place, offset: place.offset + offset }
-        : { ...place, index: place.index + first[place.kind] };
-    all.calls.push(
-      ...program.calls.map((call) => ({
-        ...call,
-        args: call.args.map(move),
-        kernel: call.kernel + all.kernels.length,
-      })),
-    );
-    for (const side of ['inputs', 'outputs'])
-      all[side].push(...program[side].map((port) => ({ ...port, name: `${i}.${port.name}` })));
-    for (const part of ['symbols', 'requirements', 'slots', 'kernels']) all[part].push(...program[part]);
-    weights.push(program.weights, new Uint8Array(-program.weights.length & 63));
-  }
-  return { ...all, weights: Buffer.concat(weights) };
-}
-
 async function emulate(compiled, tally, threadOrder) {
   const model = await packageCuda(joinPrograms(compiled.map(({ program }) => program))).load({
     emulate: true,
@@ -208,11 +182,3 @@ export async function checkOnEmulator(trials, tally, threadOrder) {
     throw error;
   }
 }
-
-const seed = fc.noShrink(fc.noBias(fc.nat()));
-
-/** Seeds for the steps of a generator. Shrinking drops some. */
-export const seeds = (minLength, maxLength) => fc.noBias(fc.array(seed, { minLength, maxLength, size: 'max' }));
-
-export const scheduleCases = fc.record({ seed, stages: seeds(1, 4), steps: seeds(0, 14) });
-export const graphCases = fc.record({ seed, nodes: seeds(1, 10) });

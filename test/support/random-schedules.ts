@@ -18,7 +18,7 @@ function attempt(action) {
   }
 }
 
-function describe({ record: { op } }) {
+function definitionText({ record: { op } }) {
   const { axes, reduction } = op.definition;
   const loops = (list) => list.map(({ name, extent }) => `${name} < ${extent}`).join(', ');
   return `${op.name}[${loops(axes)}]${reduction ? ` over ${loops(reduction.axes)}` : ''}: ${exprsIn(op.definition).map(String).join('; ')}`;
@@ -30,7 +30,7 @@ export function scheduleTrial({ seed, stages, steps }, target, prefix = '') {
     seed % 5 === 0 ? graphTrial({ seed, nodes: stages }, target, prefix) : randomDefinitions(seed, stages, prefix);
   const outputs = Object.values(graph.outputs);
   const schedule = createSchedule(outputs);
-  const definitions = schedule.stages.map(describe).join('\n');
+  const definitions = schedule.stages.map(definitionText).join('\n');
   const gpu = target === 'cuda';
   let refusedCalls = 0;
   const bindAll = (test) => {

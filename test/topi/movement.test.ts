@@ -58,78 +58,17 @@ test('strided_slice selects what Python does', async () => {
   );
 });
 
+// biome-ignore format: a table
 test.each([
-  [
-    'transpose',
-    {},
-    [
-      [0, 3],
-      [1, 4],
-      [2, 5],
-    ],
-  ],
-  [
-    'flip',
-    {},
-    [
-      [5, 4, 3],
-      [2, 1, 0],
-    ],
-  ],
-  [
-    'flip',
-    { axis: 1 },
-    [
-      [2, 1, 0],
-      [5, 4, 3],
-    ],
-  ],
-  [
-    'expandDims',
-    { axis: [0, -1] },
-    [
-      [
-        [[0], [1], [2]],
-        [[3], [4], [5]],
-      ],
-    ],
-  ],
-  [
-    'repeat',
-    { repeats: 2, axis: 1 },
-    [
-      [0, 0, 1, 1, 2, 2],
-      [3, 3, 4, 4, 5, 5],
-    ],
-  ],
+  ['transpose', {}, [[0, 3], [1, 4], [2, 5]]],
+  ['flip', {}, [[5, 4, 3], [2, 1, 0]]],
+  ['flip', { axis: 1 }, [[2, 1, 0], [5, 4, 3]]],
+  ['expandDims', { axis: [0, -1] }, [[[[0], [1], [2]], [[3], [4], [5]]]]],
+  ['repeat', { repeats: 2, axis: 1 }, [[0, 0, 1, 1, 2, 2], [3, 3, 4, 4, 5, 5]]],
   ['repeat', { repeats: 1 }, [0, 1, 2, 3, 4, 5]],
-  [
-    'broadcastTo',
-    { shape: [1, 2, 3] },
-    [
-      [
-        [0, 1, 2],
-        [3, 4, 5],
-      ],
-    ],
-  ],
-  [
-    'stridedSlice',
-    { begin: [1], end: [3], axes: [-1] },
-    [
-      [1, 2],
-      [4, 5],
-    ],
-  ],
-  [
-    'pad',
-    { before: [0, 1], after: [1, -1], value: 9 },
-    [
-      [9, 0, 1],
-      [9, 3, 4],
-      [9, 9, 9],
-    ],
-  ],
+  ['broadcastTo', { shape: [1, 2, 3] }, [[[0, 1, 2], [3, 4, 5]]]],
+  ['stridedSlice', { begin: [1], end: [3], axes: [-1] }, [[1, 2], [4, 5]]],
+  ['pad', { before: [0, 1], after: [1, -1], value: 9 }, [[9, 0, 1], [9, 3, 4], [9, 9, 9]]],
 ])('%s with %j', (name, attrs, want) => {
   expectResult((v) => topi[name](v, attrs), [x], nested(want));
 });
@@ -201,71 +140,6 @@ test('reverse_sequence reverses each batch up to its length', () => {
       [5, 4, 3],
     ]),
   );
-});
-
-test.each([
-  [
-    'none',
-    [
-      [20, 1, 30],
-      [3, 40, 5],
-    ],
-  ],
-  [
-    'add',
-    [
-      [30, 1, 32],
-      [3, 44, 5],
-    ],
-  ],
-  [
-    'min',
-    [
-      [0, 1, 2],
-      [3, 4, 5],
-    ],
-  ],
-])('scatter_nd combines repeated positions by %s', (reduction, want) => {
-  const operands = [
-    x,
-    int64([
-      [0, 0],
-      [0, 0],
-      [0, -1],
-      [1, 1],
-    ]),
-    nested([10, 20, 30, 40]),
-  ];
-  expect(applied((...all) => topi.scatterNd(...all, { reduction }), operands)).toEqual(nested(want));
-});
-
-test('scatters of elements and of slices', () => {
-  const column = nested([[8], [9]]);
-  expectResult(
-    (...all) => topi.scatterElements(...all, { axis: 1 }),
-    [x, int64([[2], [0]]), column],
-    nested([
-      [0, 1, 8],
-      [9, 4, 5],
-    ]),
-  );
-  const operands = [
-    x,
-    nested([
-      [6, 7],
-      [8, 9],
-    ]),
-    int64([0, 2]),
-  ];
-  expectResult(
-    (...all) => topi.scatterSlice(...all, { axis: 1, circular: true }),
-    operands,
-    nested([
-      [6, 7, 2],
-      [9, 4, 8],
-    ]),
-  );
-  expect(() => applied((...all) => topi.scatterSlice(...all, { axis: 1 }), operands)).toThrow('out of range');
 });
 
 describe.each([false, true])('with symbolic extents: %s', (symbolic) => {

@@ -1,7 +1,3 @@
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { CONVERTERS } from '../../../frontend/onnx/converters/index.ts';
-import { ROOT } from '../../support/folders.ts';
 import { float, runNode } from '../../support/onnx.ts';
 import { expectClose, int64, nested } from '../../support/tensors.ts';
 
@@ -120,15 +116,4 @@ test.each([
   ['out of range', 'GatherElements', [LIST, int64([5])], {}],
 ])('is refused with "%s": %s', async (words, type, operands, attrs) => {
   await expect(runNode(type, operands, attrs)).rejects.toThrow(words);
-});
-
-test('the manual lists exactly the operators that have a converter', () => {
-  const manual = readFileSync(join(ROOT, 'docs/onnx.md'), 'utf8');
-  const table = manual
-    .split('## Operators')[1]
-    .split('\n## ')[0]
-    .split('\n')
-    .filter((line) => line.startsWith('|'));
-  const listed = [...table.join().matchAll(/`(\w+)`/g)].map(([, name]) => name);
-  expect(listed.sort()).toEqual([...CONVERTERS.keys(), 'If'].sort());
 });

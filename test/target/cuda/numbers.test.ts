@@ -1,7 +1,7 @@
 import { DTYPES, isFloat } from '../../../ir/dtype.ts';
 import { expectRightOnCuda } from '../../support/cuda.ts';
+import { everyOperation } from '../../support/every-operation.ts';
 import { describeWith } from '../../support/installed.ts';
-import { everyOperation } from '../../support/operations.ts';
 
 describeWith('g++', 'arithmetic on CUDA', () => {
   test.each([

@@ -1,9 +1,5 @@
-import { readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { appendRecords, bestRecords, platformOf, readRecords, readTuning } from '../../driver/tune/records.ts';
+import { bestRecords } from '../../driver/tune/records.ts';
 import { search } from '../../driver/tune/search.ts';
-import { temporaryFolder } from '../support/folders.ts';
-import { warningsOf } from '../support/warnings.ts';
 
 const KNOBS = { rows: [4, [1, 2, 4, 8, 16]], depth: [64, [32, 64, 128]] };
 
@@ -73,53 +69,5 @@ describe('the search', () => {
     const lab = laboratory({ a: () => 1 }, { noise: () => (races++ % 2 === 0 ? 2 : 1) });
     await search(lab, []);
     expect(lab.findings.map(({ outcome }) => outcome)).toEqual(Array(6).fill('slower'));
-  });
-});
-
-describe('records', () => {
-  const record = (knobs, speedup, more = {}) => ({
-    version: 1,
-    key: 'k',
-    ...platformOf({}),
-    knobs,
-    outcome: 'kept',
-    speedup,
-    ...more,
-  });
-  const fileOf = (text) => {
-    const path = join(temporaryFolder(), 'tuning.jsonl');
-    writeFileSync(path, text);
-    return path;
-  };
-
-  test("merge by concatenation, in any order and from any editor, and only this engine's count", () => {
-    const others = [record({ rows: 1 }, 9, { engine: 'other' }), record({ rows: 16 }, 9, { outcome: 'slower' })];
-    const lines = [record({ rows: 2 }, 1.1), record({ rows: 8 }, 1.5), ...others].map(
-      (r) => `\ufeff${JSON.stringify(r)}\r\n`,
-    );
-    for (const order of [lines, lines.toReversed()])
-      expect(readTuning(fileOf(order.join('')), {}).knobs('k')).toEqual({ rows: 8 });
-    const warnings = warningsOf(() =>
-      expect(readTuning(fileOf(lines.join('')), { wide: true }).knobs('k')).toBeUndefined(),
-    );
-    expect(warnings).toEqual([expect.stringContaining('no records for')]);
-  });
-
-  test('that fit no kernel of a build say so', () => {
-    const { warnUnlessUsed } = readTuning(fileOf(JSON.stringify(record({ rows: 2 }, 1.1))), {});
-    expect(warningsOf(() => warnUnlessUsed(['other', 'k']))).toEqual([]);
-    expect(warningsOf(() => warnUnlessUsed(['other']))).toEqual([expect.stringContaining('the same model, shapes')]);
-  });
-
-  test('survive a torn line', () => {
-    const path = fileOf(`${JSON.stringify(record({ rows: 2 }, 1.1))}\n{"version":1,"ke`);
-    appendRecords(path, [record({ rows: 8 }, 1.5)]);
-    const warnings = warningsOf(() => expect(readRecords(path, {})).toHaveLength(2));
-    expect(warnings).toEqual([expect.stringContaining('1 damaged')]);
-    expect(readFileSync(path, 'utf8').endsWith('}\n')).toBe(true);
-  });
-
-  test('are told from other files', () => {
-    expect(() => readRecords(fileOf('{ "nodes": [] }'), {})).toThrow('not a file of tuning records');
   });
 });

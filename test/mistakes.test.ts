@@ -1,5 +1,5 @@
-import { build, createSchedule, registerOperator, te, tensorOf, topi } from '../../index.ts';
-import { warningsOf } from '../support/warnings.ts';
+import { build, createSchedule, registerOperator, te, tensorOf, topi } from '../index.ts';
+import { warningsOf } from './support/warnings.ts';
 
 const A = te.placeholder([2, 3], { name: 'A' });
 const mask = te.placeholder([2, 3], { name: 'mask', dtype: 'bool' });

@@ -83,7 +83,7 @@ test.each([
   ['eye', [], { rows: 2, columns: 3, k: 1 }, f([[0, 1, 0], [0, 0, 1]])],
   ['full', [], { shape: [2], value: -3, dtype: 'int8' }, int8([-3, -3])],
   ['arange', [], { start: 1, stop: 0, step: -0.375 }, f([1, 0.625, 0.25])],
-])('%s gives what was worked out by hand (%#)', (name, operands, attrs, want) => {
+])('%s gives its worked example (%#)', (name, operands, attrs, want) => {
   expectClose(apply(name, operands, attrs), want);
 });
 

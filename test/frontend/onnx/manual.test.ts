@@ -1,0 +1,15 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { CONVERTERS } from '../../../frontend/onnx/converters/index.ts';
+import { ROOT } from '../../support/folders.ts';
+
+test('the manual lists exactly the operators that have a converter', () => {
+  const manual = readFileSync(join(ROOT, 'docs/onnx.md'), 'utf8');
+  const table = manual
+    .split('## Operators')[1]
+    .split('\n## ')[0]
+    .split('\n')
+    .filter((line) => line.startsWith('|'));
+  const listed = [...table.join().matchAll(/`(\w+)`/g)].map(([, name]) => name);
+  expect(listed.sort()).toEqual([...CONVERTERS.keys(), 'If'].sort());
+});
