@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import { ROOT } from './support/folders.ts';
 
@@ -30,9 +30,8 @@ function importsOf(folder) {
 }
 
 const isInside = (what, place) => what === `./${place}` || what.startsWith(`./${place}/`);
-const present = Object.keys(ALLOWED).filter((folder) => existsSync(join(ROOT, folder)));
 
-test.each(present)('%s imports only the layers below it, and touches no files or processes', (folder) => {
+test.each(Object.keys(ALLOWED))('%s imports only the layers below it, and touches no files or processes', (folder) => {
   const isAllowed = ({ what }) =>
     what[0] === '.'
       ? [folder, ...ALLOWED[folder]].some((place) => isInside(what, place))

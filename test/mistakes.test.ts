@@ -1,5 +1,5 @@
 import { build, createSchedule, registerOperator, te, tensorOf, topi } from '../index.ts';
-import { warningsOf } from './support/warnings.ts';
+import { printedWarningsOf, warningsOf } from './support/warnings.ts';
 
 const A = te.placeholder([2, 3], { name: 'A' });
 const mask = te.placeholder([2, 3], { name: 'mask', dtype: 'bool' });
@@ -64,6 +64,16 @@ test('build and load refuse what they would ignore', async () => {
   const graph = { inputs: [A], outputs: { y: topi.relu(A) } };
   await expect(build({ ...graph, shedule: createSchedule(graph.outputs.y) })).rejects.toThrow(/mean "schedule"/);
   await expect(build({ ...graph, target: 'cuda' })).rejects.toThrow(/second argument/);
+  await expect(build(graph, { fuze: false })).rejects.toThrow(/build has no option "fuze"/);
   const artifact = await build({ ...graph, author: 'me' });
   await expect(artifact.load({ thread: 2 })).rejects.toThrow(/load has no option "thread"/);
+});
+
+test.each([
+  [{ arch: 'sm_90' }, 'the option arch is for the target cuda, and has no effect on wasm'],
+  [{ name: 'net' }, 'the option name is for the target cuda, and has no effect on wasm'],
+  [{ target: 'cuda', wide: true }, 'the option wide is for the target wasm, and has no effect on cuda'],
+])('building with %j draws a warning', async (options, message) => {
+  const warnings = await printedWarningsOf(() => build({ inputs: [A], outputs: { y: topi.relu(A) } }, options));
+  expect(warnings).toEqual([`topi-ts: ${message}`]);
 });

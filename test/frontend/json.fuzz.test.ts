@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { readGraph } from '../../index.ts';
 import { fuzz } from '../support/fuzz.ts';
+import { readJson } from '../support/json.ts';
 import { mutated, resultOrUserError } from '../support/mutations.ts';
 
 const reads = (bytes) => resultOrUserError(() => readGraph(bytes, { format: 'json' }));
@@ -17,6 +18,10 @@ const GRAPH = {
   together: [['r', 's']],
   outputs: ['y', 'q'],
 };
+
+test('the graph that is damaged is read as it is', async () => {
+  expect([...(await readJson(GRAPH)).outputs.keys()]).toEqual(GRAPH.outputs);
+});
 
 test('a graph with damaged bytes gives a result or a user error', async () => {
   const pieces = ['"', ',', '[', ']', '{', '}', '0', '-', '1e999', '99999999999999999999', '.5', '//', '\\'];

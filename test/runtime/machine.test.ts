@@ -125,9 +125,13 @@ describe('prepare', () => {
   });
 });
 
-test('a profile has a time for each kernel', async () => {
-  const times = await (await load()).profile({ x: floats(ramp(1000)) });
-  expect(times.map((ms) => ms > 0)).toEqual([true, true]);
+test("a profile has the clock's advance during each kernel", async () => {
+  const model = await load();
+  const readings = [10, 12, 20, 27];
+  const clock = import.meta.jest.spyOn(performance, 'now').mockImplementation(() => readings.shift());
+  const profiling = model.profile({ x: floats(ramp(1000)) });
+  clock.mockRestore();
+  expect(await profiling).toEqual([2, 7]);
 });
 
 test('a disposed model says so', async () => {

@@ -50,6 +50,14 @@ test.each([
   );
 });
 
+test.each([
+  ['equal', [1, 0, 0]],
+  ['greater', [0, 0, 0]],
+  ['less', [0, 1, 0]],
+])('%s at a tie, below it and at NaN', (name, want) => {
+  expectResult(topi[name], [nested([2, 1, nan]), nested(2)], nested(want, 'bool'));
+});
+
 test('clip, cast and where', () => {
   const x = nested([-300.5, 0, 2.9, nan]);
   expectResult((v) => topi.clip(v, { min: -1, max: 2 }), [x], nested([-1, 0, 2, nan]));

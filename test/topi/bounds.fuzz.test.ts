@@ -58,12 +58,16 @@ function run({ name, declared, used, attrs, dims }) {
 }
 
 test('whatever its operands and attributes, an operator stays inside its tensors or gives a user error', async () => {
+  const ran = new Set();
   const isSafe = (call) => {
     try {
       quietly(() => run(call));
+      ran.add(call.name);
     } catch (error) {
       if (!(error instanceof TopiError) || error.message.includes('is outside axis')) throw error;
     }
   };
   await fuzz(fc.property(fc.noBias(calls), isSafe), 3000);
+  // Refusing every call would be safe too.
+  expect(ran.size / LIBRARY.size).toBeGreaterThan(0.5);
 });

@@ -6,20 +6,11 @@ const x = counting([2, 3]);
 
 // biome-ignore format: a table
 test.each([
-  ['none', [[20, 1, 30], [3, 40, 5]]],
-  ['add', [[30, 1, 32], [3, 44, 5]]],
-  ['min', [[0, 1, 2], [3, 4, 5]]],
-])('scatter_nd combines repeated positions by %s', (reduction, want) => {
-  const operands = [
-    x,
-    int64([
-      [0, 0],
-      [0, 0],
-      [0, -1],
-      [1, 1],
-    ]),
-    nested([10, 20, 30, 40]),
-  ];
+  ['none', [10, 20, 30, 40], [[20, 1, 30], [3, 40, 5]]],
+  ['add', [10, 20, 30, 40], [[30, 1, 32], [3, 44, 5]]],
+  ['min', [-20, -10, 30, 1], [[-20, 1, 2], [3, 1, 5]]],
+])('scatter_nd combines repeated positions by %s', (reduction, updates, want) => {
+  const operands = [x, int64([[0, 0], [0, 0], [0, -1], [1, 1]]), nested(updates)];
   expect(applied((...all) => topi.scatterNd(...all, { reduction }), operands)).toEqual(nested(want));
 });
 

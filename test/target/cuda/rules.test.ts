@@ -121,6 +121,8 @@ describeWith('g++', 'the CUDA rules', () => {
     // Each step reads its neighbours' results from the step before.
     const spreading = te.scan(x.shape, (previous, t, i) =>
       x.at(t, i).add(te.ifThenElse(t.gt(0), previous.at(t.sub(1), i.add(33).floorMod(70)), 0)));
-    await expectRightOnCuda({ inputs: [x], outputs: { spreading, running: topi.cumsum(x, { axis: 1 }) } });
+    const [rows, updates] = [te.constant(tensorOf('int32', [3, 1], [4, -1, 4])), input('updates', [3, 70])];
+    const scattered = topi.scatterNd(x, rows, updates, { reduction: 'add' });
+    await expectRightOnCuda({ inputs: [x, updates], outputs: { spreading, scattered, running: topi.cumsum(x, { axis: 1 }) } });
   });
 });

@@ -77,6 +77,12 @@ describeWith('g++', 'hand schedules on CUDA', () => {
       tolerance: { atol: 1e-4 },
     });
     expect((await written(built.artifact)).source).toContain('A_shared[2][8][8]');
+    const { source } = await written((await buildCuda(tiledProduct(30, (cache) => cache.doubleBuffer()))).artifact);
+    expect(source.match(/__syncthreads|for \(int k_outer/g)).toEqual([
+      '__syncthreads',
+      'for (int k_outer',
+      '__syncthreads',
+    ]);
   });
 
   test('a grid may have more blocks along y than a launch may', async () => {

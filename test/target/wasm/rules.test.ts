@@ -7,13 +7,14 @@ import { expectRightOnWasm } from '../../support/wasm.ts';
 const [m, n, k] = ['m', 'n', 'k'].map(te.size);
 const tolerance = { rtol: 1e-4, atol: 1e-4 };
 
-/** Whether every store of an innermost loop is a vector. */
+/** Whether the innermost loops store something, and only vectors. */
 function innerLoopsAreVectors(nests) {
   const loops = nests.flatMap((nest) => statementsOf(nest)).filter(({ kind }) => kind === 'for');
-  const stores = loops.flatMap(({ body }) =>
+  const inner = loops.flatMap(({ body }) =>
     statementsOf(body).some(({ kind }) => kind === 'for') ? [] : statementsOf(body),
   );
-  return stores.every((stmt) => stmt.kind !== 'store' || stmt.writes.every(({ indices }) => indices[0].lanes > 1));
+  const writes = inner.flatMap((stmt) => (stmt.kind === 'store' ? stmt.writes : []));
+  return writes.length > 0 && writes.every(({ indices }) => indices[0].lanes > 1);
 }
 
 async function expectRule(rule, inputs, y, options = {}) {
