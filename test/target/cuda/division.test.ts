@@ -1,5 +1,6 @@
 import { te, tensorOf } from '../../../index.ts';
-import { describeWith, expectRight, written } from '../../support/cuda.ts';
+import { expectRightOnCuda, written } from '../../support/cuda.ts';
+import { describeWith } from '../../support/installed.ts';
 
 const LARGEST = 2 ** 31 - 1;
 
@@ -16,7 +17,7 @@ describeWith('g++', 'an index divided by a size', () => {
     }
     const sizes = [0, 1, 2, 3, 7, 641, 2 ** 16, 2 ** 30 - 1, 2 ** 30, 2 ** 30 + 1, LARGEST - 20, LARGEST];
     const runs = sizes.map((size) => ({ given: tensorOf('int32', [], [size]) }));
-    const { artifact } = await expectRight({ inputs: [given], outputs }, { runs });
+    const { artifact } = await expectRightOnCuda({ inputs: [given], outputs }, { runs });
     const { source } = await written(artifact);
     expect(source).toMatch(/\/ by_n\b/);
     expect(source).not.toMatch(/(floor|trunc)_(div|mod)/);
