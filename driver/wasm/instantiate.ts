@@ -12,7 +12,7 @@ import { wasmProgram } from '../manifest.ts';
 export async function instantiate(program: Program, code: WasmCode): Promise<WasmModel> {
   const [{ bytes, threads }] = code.variants;
   const described = wasmProgram(program, code);
-  const memory = createMemory(program.weights.length, threads);
+  const memory = createMemory(described, 1, threads);
   new Uint8Array(memory.buffer, WEIGHTS_ADDRESS, program.weights.length).set(program.weights);
   const instance = await instantiateModule(await compileModule(bytes as BufferSource), importsFor(memory));
   const kernels = described.functions.map(({ name }) => instance.exports[name] as RoutineFunction);

@@ -119,7 +119,7 @@ export async function loadWasm(
     : chooseVariant(build, threads > 1, relaxed);
   if (threads > 1 && !variant.threads) [threads, reason] = [1, `${variant.file} is built for one thread`];
 
-  const memory = createMemory(build.weightBytes, variant.threads);
+  const memory = createMemory(build, threads, variant.threads);
   const start = async (): Promise<Engine> => {
     const module = given ?? (await compile(await files.module(variant.file), variant.file));
     identify(module, [variant], variant.file);
@@ -140,8 +140,10 @@ export async function loadWasm(
   };
   const weights = options.weights ? readerOf([asBytes(options.weights, 'weights')]) : files.weights;
   const starting = start();
+  // Reading from a disk holds this thread. One turn later the workers have been asked for, and start meanwhile.
+  const workersAsked = threads > 1 ? new Promise((resolve) => setTimeout(resolve)) : Promise.resolve();
   try {
-    const [engine] = await Promise.all([starting, readWeights(build, weights, memory)]);
+    const [engine] = await Promise.all([starting, workersAsked.then(() => readWeights(build, weights, memory))]);
     return new Machine(build, engine, reason);
   } catch (error) {
     await starting.then(({ pool }) => pool?.stop());

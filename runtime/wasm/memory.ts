@@ -1,5 +1,7 @@
 import { TopiError } from '../../ir/errors.ts';
-import { checkMemoryLimit, WEIGHTS_ADDRESS } from './layout.ts';
+import { checkRequirements } from '../inputs.ts';
+import type { WasmProgram } from '../manifest.ts';
+import { checkMemoryLimit, layOut, WEIGHTS_ADDRESS } from './layout.ts';
 
 const PAGE_BYTES = 65536;
 const MAX_PAGES = 65536;
@@ -14,9 +16,15 @@ function allocating<T>(bytes: number, action: () => T): T {
   }
 }
 
-/** A memory with room for the weights. */
-export function createMemory(weightBytes: number, shared: boolean): WebAssembly.Memory {
-  const bytes = WEIGHTS_ADDRESS + weightBytes;
+/**
+ * A memory with room for the weights, and for all else if no size is left to the run. V8 counts a memory that grows
+ * as a second one of the full size, and answers that with a full garbage collection.
+ */
+export function createMemory(program: WasmProgram, threads: number, shared: boolean): WebAssembly.Memory {
+  const bytes =
+    program.symbols.length === 0
+      ? layOut(program, checkRequirements(program, new Map()), threads).bytes
+      : WEIGHTS_ADDRESS + program.weightBytes;
   const initial = Math.ceil(bytes / PAGE_BYTES);
   return allocating(
     bytes,

@@ -9,7 +9,8 @@ import { importsFor, type RoutineFunction } from './imports.ts';
 export interface Teammate {
   /**
    * For the first thread: has the team run a call. False if a thread failed or stopped answering. A call whose sizes
-   * are new is timed, to learn how long a wait is too long.
+   * are new is timed, to learn how long a wait is too long, and is taken a unit at a time, so that V8 can
+   * swap in its optimised code.
    */
   lead(kernel: number, args: number, tasks: number, scratch: number, scratchStride: number, isNew: boolean): boolean;
   /** For the others: takes part in every call until `dismiss`. */
@@ -28,7 +29,9 @@ export function teammate(
   self: number,
   threads: number,
 ): Teammate {
-  const [EPOCH, KERNEL, ARGS, TASKS, UNITS, SCRATCH, STRIDE, DISMISSED, SLEEPERS] = [0, 1, 2, 3, 4, 5, 6, 7, 8];
+  const [EPOCH, KERNEL, ARGS, TASKS, UNITS, SCRATCH, STRIDE, DISMISSED, SLEEPERS, IS_NEW] = [
+    0, 1, 2, 3, 4, 5, 6, 7, 8, 9,
+  ];
   const [PENDING, FAILED, LEADER_SLEEPS] = [32, 33, 34];
   const [RANGES, LINE, UNITS_PER_THREAD] = [64, 32, 16];
   const [NAP_MS, PATIENCE_MS] = [100, 10_000];
@@ -72,7 +75,7 @@ export function teammate(
       for (let range = load(control, at); range >>> 16 < (range & 0xffff); range = load(control, at)) {
         const front = range >>> 16;
         const back = range & 0xffff;
-        const count = max(1, (back - front) >> 1);
+        const count = control[IS_NEW] ? 1 : max(1, (back - front) >> 1);
         const rest = step === 0 ? range + (count << 16) : range - count;
         if (compareExchange(control, at, range, rest) === range) runUnits(step === 0 ? front : back - count, count);
       }
@@ -123,6 +126,7 @@ export function teammate(
       control[UNITS] = units;
       control[SCRATCH] = scratch;
       control[STRIDE] = scratchStride;
+      control[IS_NEW] = +isNew;
       control[PENDING] = units;
       for (let thread = threads - 1, back = units; thread >= 0; thread--) {
         const front = floor((thread * units + threads - 1) / threads);
