@@ -3,7 +3,8 @@ import { ROOT } from './support/folders.ts';
 import { describeWith } from './support/installed.ts';
 
 for (const name of tutorialNames(ROOT)) {
-  describeWith(name.includes('cuda') ? 'g++' : process.execPath, name, () => {
+  const group = name.includes('cuda') ? describeWith.bind(null, 'g++') : describe;
+  group(name, () => {
     test('runs, and its page is fresh; if it is not, run `npm run tutorials`', () => {
       for (const [path, text] of runTutorial(ROOT, name, { ...process.env, TUTORIAL_SECONDS: '0' }))
         expect(withoutMeasurements(stored(ROOT, path))).toBe(withoutMeasurements(text));

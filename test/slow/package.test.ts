@@ -42,8 +42,14 @@ beforeAll(() => {
 
 test('the commands work', () => {
   expect(topi('run', 'out', '--random')).toContain('classes: float32[1,10]');
-  expect(topi('tune', 'graph.json', '--seconds', '2')).toMatch(/Tried [1-9]/);
+  expect(topi('tune', 'graph.json', '--seconds', '2')).toMatch(/Tried \d/);
   expect(topi('run', 'graph.json', '--tuning', 'tuning.jsonl', '--random', '--check')).toContain('agree');
+});
+
+// One kernel with one knob, so that the search ends by running out of candidates, and not out of time.
+test('the tuner tries candidates', () => {
+  writeFileSync(join(home, 'twice.tc'), 'def twice(float(4096) X) -> (Y) { Y(i) = 2 * X(i) }');
+  expect(topi('tune', 'twice.tc', '--seconds', '1000', '-o', 'twice.jsonl')).toMatch(/Tried [1-9].*Nothing is left/);
 });
 
 describeWith('g++', 'the emulator', () => {
