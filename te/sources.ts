@@ -49,6 +49,8 @@ export function constant(value: TensorValue, options: { readonly name?: string }
       const wanted = elementCount(value.shape);
       throw new TopiError('shape', `the shape ${printShape(shape)} needs ${wanted} elements, not ${data.length}`);
     }
+    if (value.dtype === 'bool' && value.data.some((flag) => flag > 1))
+      throw new TopiError('type', 'bool data must be 0s and 1s');
     return new Tensor(name, dtype, shape, { kind: 'constant', value });
   });
 }

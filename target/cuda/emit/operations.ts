@@ -1,6 +1,15 @@
 import { intervalOf, isNonNegative, mayOverflow, polynomialInterval } from '../../../ir/bounds.ts';
 import { isComparison, isConstant, isDivision } from '../../../ir/construct.ts';
-import { bytesOf, type DType, integerRange, isFloat, isHalf, isUnsigned, type Scalar } from '../../../ir/dtype.ts';
+import {
+  bytesOf,
+  type DType,
+  integerRange,
+  isBigInteger,
+  isFloat,
+  isHalf,
+  isUnsigned,
+  type Scalar,
+} from '../../../ir/dtype.ts';
 import { type Binary, type BinaryOp, type Cast, type Expr, FLOAT_FUNCTIONS, type Unary } from '../../../ir/expr.ts';
 import { INFIX, shortestFloat32 } from '../../../ir/print-expr.ts';
 import { polynomialOf } from '../../../ir/simplify.ts';
@@ -170,7 +179,8 @@ export function castCode({ dtype: to, a: { dtype: from }, bitwise }: Cast, opera
   if (isHalf(to)) {
     // Passing through float32 would round twice.
     const fitsFloat = from === 'float32' || bytesOf(from) <= 2;
-    return rounded(to, isFloat(from) ? a : call(fitsFloat ? 'float' : 'double', a), fitsFloat ? 'float' : 'double');
+    const whole = isBigInteger(from) ? call('with_sticky_bit', a) : a;
+    return rounded(to, isFloat(from) ? a : call(fitsFloat ? 'float' : 'double', whole), fitsFloat ? 'float' : 'double');
   }
   if (isFloat(from) && !isFloat(to)) {
     const name = to.toUpperCase();

@@ -101,6 +101,11 @@ template <typename T, T Least, T Greatest, typename Float>
 ${DEVICE} T saturate(Float x) {
   return x != x ? T(0) : x <= Float(Least) ? Least : x >= Float(Greatest) ? Greatest : T(x);
 }`,
+  with_sticky_bit: alsoOnHost(
+    'Gathers the bits that a double could lose into one that it keeps, so that a 16-bit float is rounded once.',
+    'with_sticky_bit(T a)',
+    'return fabs(double(a)) > 9007199254740992.0 && (a & 0xfff) ? (a & ~T(0xfff)) | 0x800 : a;',
+  ),
   bit_cast: `template <typename To, typename From>
 ${DEVICE} To bit_cast(From from) {
   To to;
