@@ -6,6 +6,7 @@ import { inContext, quote, TopiError } from '../../ir/errors.ts';
 import { printStmt } from '../../ir/print-stmt.ts';
 import { suggestion } from '../../ir/spelling.ts';
 import type { Stmt } from '../../ir/stmt.ts';
+import { warn } from '../../ir/warnings.ts';
 import { registerModule } from '../../topi/registry.ts';
 import { buildWith } from '../build.ts';
 import type { TargetName } from '../build-options.ts';
@@ -16,7 +17,7 @@ import { replaceFiles } from '../replace-files.ts';
 import { DRAWING_FORMATS, type DrawingFormat } from '../report/draw.ts';
 import { badUsage } from './command.ts';
 import { many, one, toggle } from './flags.ts';
-import { note, print, terminalWidth, withProgress } from './terminal.ts';
+import { print, terminalWidth, withProgress } from './terminal.ts';
 import { assignments, parseConstant, parseShape, parseSize } from './values.ts';
 
 // What the three commands share: from a model's file and some flags to an artifact.
@@ -78,7 +79,7 @@ export async function readModel(path: string, flags: BuildFlags): Promise<Graph>
   const constants = assignments('const', 'K=4, axes=0,2 or axes=axes.npy', flags.const, parseConstant);
   for (const file of flags.ops ?? []) await registerOperatorsIn(file);
   const graph = await readGraph(path, { shapes, dims, constants, entry: flags.entry, outputs: flags.output });
-  for (const warning of graph.warnings ?? []) note(`warning: ${warning}`);
+  for (const warning of graph.warnings ?? []) warn(warning);
   return graph;
 }
 

@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import yargs, { type Argv } from 'yargs';
 import { hideBin } from 'yargs/helpers';
 import { TopiError } from '../../ir/errors.ts';
+import { sendWarningsTo } from '../../ir/warnings.ts';
 import { note, terminalWidth } from './terminal.ts';
 
 const { version } = JSON.parse(readFileSync(createRequire(import.meta.url).resolve('#package'), 'utf8'));
@@ -42,6 +43,7 @@ export async function runCommand(name: string, command: (parse: Argv) => Promise
   process.stdout.on('error', (error: NodeJS.ErrnoException) => {
     if (error.code !== 'EPIPE') throw error;
   });
+  sendWarningsTo((message) => note(`warning: ${message}`));
   try {
     await command(parser(name));
   } catch (error) {

@@ -3,6 +3,7 @@ import type { Argv, InferredOptionTypes } from 'yargs';
 import type { Graph } from '../../graph/graph.ts';
 import { quote, TopiError } from '../../ir/errors.ts';
 import { suggestion } from '../../ir/spelling.ts';
+import { warn } from '../../ir/warnings.ts';
 import type { Manifest } from '../../runtime/manifest.ts';
 import type { Model, Tensors } from '../../runtime/model.ts';
 import type { Dims } from '../../runtime/sizes.ts';
@@ -19,7 +20,7 @@ import { badUsage, soleArgument } from './command.ts';
 import { one, toggle } from './flags.ts';
 import { describeOutput, outputFiles } from './outputs.ts';
 import * as running from './running.ts';
-import { note, print, terminalWidth } from './terminal.ts';
+import { print, terminalWidth } from './terminal.ts';
 
 const PROFILE_MS = 1500;
 
@@ -97,7 +98,7 @@ export async function runModelCommand(parser: Argv): Promise<void> {
   const { manifest, load, graph, dims } = isFolder ? fromFolder(path, flags) : await fromModel(path, flags);
   if (manifest.target === 'wasm' && flags.emulate) throw badUsage('--emulate is for CUDA, and this build is for wasm');
   if (manifest.target === 'wasm') running.prepareEngine(manifest.wide);
-  else if (threads > 1) note('note: --threads is for wasm, and has no effect on CUDA');
+  else if (threads > 1) warn('the option threads is for the target wasm, and has no effect on cuda');
 
   const given = running.convertInputs(manifest, files);
   const inputs = flags.random ? running.withRandomInputs(manifest, given, dims) : given;

@@ -69,6 +69,6 @@ function functionExpander(): (expr: Expr) => Expr {
  * `Math`, `pow` and `truncMod`.
  */
 export const expandFunctions: Pass = {
-  name: 'expandFunctions',
+  name: 'expand-functions',
   run: (nest) => mapExprs(nest, functionExpander()),
 };

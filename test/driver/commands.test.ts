@@ -66,6 +66,13 @@ test('topi-build writes a folder that topi-run runs, and a failed build leaves i
   expect(contentsOf(join(cwd, 'out'))).toEqual(before);
 });
 
+test('a flag for the other target draws a warning', () => {
+  expect(topi('build graph.json --ops ops.mjs --arch sm_80 -o other')).toMatchObject({
+    status: 0,
+    stderr: 'warning: the option arch is for the target cuda, and has no effect on wasm\n',
+  });
+});
+
 test('topi-run builds a model, and checks it against the reference evaluator', () => {
   const { status, stdout } = topi(
     'run graph.json --ops ops.mjs --shape x=5,2 --output scaled --no-fuse --random --check',

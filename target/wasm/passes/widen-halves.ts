@@ -70,6 +70,6 @@ export function halfWidener(): (expr: Expr) => Expr {
  * `uint16`, and stored values that are a bitcast from it.
  */
 export const widenHalves: Pass = {
-  name: 'widenHalves',
+  name: 'widen-halves',
   run: (nest) => mapExprs(nest, halfWidener()),
 };
