@@ -53,17 +53,26 @@ export async function evaluateConstants(tensors: readonly Tensor[]): Promise<rea
 const narrowest = (held: Iterable<{ readonly dtype: DType }>): number =>
   Math.min(...[...held].map(({ dtype }) => bytesOf(dtype)));
 
+function writtenBy({ routine, args }: Step): Tensor[] {
+  const written = new Set(writesOf(routine.body).map(({ buffer }) => buffer));
+  return args.filter((_, i) => written.has(routine.params[i]));
+}
+
 /** Runs now the steps that only rearrange constants for their own kernel, and gives the others. */
 export async function packAhead(steps: readonly Step[]): Promise<Step[]> {
   const known = new Set<Tensor>();
-  const isAhead = ({ routine, args }: Step): boolean => {
-    const written = new Set(writesOf(routine.body).map(({ buffer }) => buffer));
-    const isReady = (tensor: Tensor, i: number): boolean =>
-      written.has(routine.params[i])
-        ? tensor.op.kind === 'placeholder' && staticShape(tensor.shape) !== undefined
+  // A scatter's result is written twice, as a copy and then by its updates, so neither step can run without the other.
+  const writers = new Map<Tensor, number>();
+  for (const tensor of steps.flatMap(writtenBy)) writers.set(tensor, (writers.get(tensor) ?? 0) + 1);
+  const isAhead = (step: Step): boolean => {
+    const { routine, args } = step;
+    const written = writtenBy(step);
+    const isReady = (tensor: Tensor): boolean =>
+      written.includes(tensor)
+        ? tensor.op.kind === 'placeholder' && staticShape(tensor.shape) !== undefined && writers.get(tensor) === 1
         : tensor.op.kind === 'constant' || known.has(tensor);
     const hasSizes = (): boolean => sizesIn(exprsOf(routine.body)).length > 0;
-    if (written.size === args.length || !args.every(isReady) || hasSizes()) return false;
+    if (written.length === args.length || !args.every(isReady) || hasSizes()) return false;
     // Quantised and 16-bit weights are stored as they are, and widened by each run.
     if (narrowest(args) < narrowest(written)) return false;
     for (const tensor of args) if (tensor.op.kind !== 'constant') known.add(tensor);
