@@ -13,6 +13,8 @@ export interface Buffer extends Source {
   readonly scope: Scope;
   /** Asks for two copies, so that the next tile can be fetched while this one is used. */
   readonly doubled?: boolean;
+  /** Has been given them: the first index chooses the copy. */
+  readonly hasHalves?: boolean;
 }
 
 export function makeBuffer(name: string, dtype: DType, shape: Shape, scope: Scope): Buffer {

@@ -111,7 +111,11 @@ function pipeline(loop: For, buffers: readonly Buffer[]): Stmt {
   const doubles = new Map(
     buffers.map((buffer): [Buffer, Buffer] => [
       buffer,
-      { ...makeBuffer(buffer.name, buffer.dtype, [int(2), ...buffer.shape], buffer.scope), doubled: true },
+      {
+        ...makeBuffer(buffer.name, buffer.dtype, [int(2), ...buffer.shape], buffer.scope),
+        doubled: true,
+        hasHalves: true,
+      },
     ]),
   );
   const fillFor = (fill: Stmt, step: Expr): Stmt =>

@@ -68,7 +68,7 @@ export function touchOf({ buffer, indices }: Access, writes: boolean, isOwn: boo
 export function inDifferentHalves({ buffer, indices: [a] }: Touch, { indices: [b] }: Touch): boolean {
   const parityOf = (index: Expr): Expr | undefined =>
     index.kind === 'binary' && index.op === 'floorMod' && isConstant(index.b, 2) ? index.a : undefined;
-  if (!buffer.doubled) return false;
+  if (!buffer.hasHalves) return false;
   const [x, y] = [parityOf(a), parityOf(b)];
   return x !== undefined && y !== undefined && Math.abs(constantOf(simplify(x.sub(y))) ?? 0) % 2 === 1;
 }

@@ -85,6 +85,22 @@ describeWith('g++', 'hand schedules on CUDA', () => {
     ]);
   });
 
+  test.each([
+    ['a scalar', [], () => []],
+    ['a pair that each thread reads crosswise', [2], (i) => [i.add(1).floorMod(2)]],
+  ])('double buffering outside any loop leaves %s whole', (_, shape, indices) => {
+    const x = input('x', shape);
+    const y = te.compute([17], (i) => x.at(...indices(i)));
+    const arrange = (stage, s) => {
+      const [block, thread] = stage.split(stage.axes[0], { factor: 32 });
+      stage.bind(block, 'blockIdx.x').bind(thread, 'threadIdx.x');
+      s.stage(s.cacheRead(x, 'shared', [y]))
+        .computeAt(stage, block)
+        .doubleBuffer();
+    };
+    return expectRightOnCuda(byHand([x], [[y, arrange]]));
+  });
+
   test('a grid may have more blocks along y than a launch may', async () => {
     const x = input('x', [te.size('n')]);
     const y = te.compute(x.shape, (i) => x.at(i).add(1));
