@@ -6,8 +6,8 @@ import type { Expr, Size } from '../ir/expr.ts';
 import { exprOf, type Term } from '../ir/polynomial.ts';
 import type { Requirement } from '../ir/requirement.ts';
 import { expandSizes } from '../ir/shape.ts';
-import { polynomialOf } from '../ir/simplify.ts';
-import { rewriter } from '../ir/traverse.ts';
+import { polynomialOf, simplify } from '../ir/simplify.ts';
+import { nodesOf, rewriter } from '../ir/traverse.ts';
 import type { Definition } from './definition.ts';
 
 // The simplifier takes `int32` arithmetic on a symbolic extent not to overflow. That is true of most indices, but a hash
@@ -41,6 +41,12 @@ const isStride = ({ coefficient, factors }: Term): boolean =>
 const isOffset = (term: Term): boolean =>
   isStride(term) && (term.factors.length === 0 || (term.factors.length === 1 && Math.abs(term.coefficient) === 1));
 
+/** The simplifier turns `i // m // n` into `i // (m * n)`: a product that nobody wrote, and that must fit too. */
+function mergedDivisors(divisions: readonly Expr[]): Set<Expr> {
+  const simplified = nodesOf(divisions.map(simplify)).filter(isIndexDivision);
+  return new Set(simplified.map(({ operands }) => operands[1]).filter((divisor) => asDivisor(polynomialOf(divisor))));
+}
+
 /** `definition` in a form that the simplifier cannot get wrong, and what the sizes must satisfy for that. */
 export function allowForWrapping(definition: Definition): { definition: Definition; needs: Requirement[] } {
   const needs: Requirement[] = [];
@@ -69,6 +75,7 @@ export function allowForWrapping(definition: Definition): { definition: Definiti
   const mayBeZero = (divisor: Expr): boolean =>
     asDivisor(polynomialOf(divisor))?.factors.some((size) => !extents.includes(size as Size)) ?? false;
 
+  const divisions: Expr[] = [];
   const visitor = (isPlain: (term: Term) => boolean, inIndex?: (expr: Expr) => Expr): ((expr: Expr) => Expr) =>
     rewriter({
       before: (expr) => (expr.kind === 'load' ? inIndex?.(expr) : undefined),
@@ -77,7 +84,9 @@ export function allowForWrapping(definition: Definition): { definition: Definiti
         const settled = operands.map((operand) => settle(operand, isPlain));
         if (inIndex && isIndexDivision(expr) && mayBeZero(settled[1])) settled[1] = unsigned(settled[1]);
         const isGuard = inIndex && expr.kind === 'select' && expr.lazy;
-        return withOperands(expr, isGuard ? settled.with(0, inIndex(expr.condition)) : settled);
+        const result = withOperands(expr, isGuard ? settled.with(0, inIndex(expr.condition)) : settled);
+        if (isIndexDivision(result)) divisions.push(result);
+        return result;
       },
     });
   const inIndex = visitor(isStride);
@@ -86,5 +95,7 @@ export function allowForWrapping(definition: Definition): { definition: Definiti
 
   const { values, reduction } = definition;
   const reduced = reduction && { ...reduction, where: inIndex(reduction.where), sources: reduction.sources.map(value) };
-  return { definition: { ...definition, values: values.map(value), reduction: reduced }, needs };
+  const settledValues = values.map(value);
+  for (const divisor of mergedDivisors(divisions)) settle(divisor, () => true);
+  return { definition: { ...definition, values: settledValues, reduction: reduced }, needs };
 }

@@ -36,6 +36,16 @@ test('an index with an ordinary stride is required to fit in 32 bits', async () 
   );
 });
 
+test.each([
+  ['a value', (i) => i.mul(3).floorDiv(n).floorDiv(n)],
+  ['an index', (i) => table.at(i.mul(3).floorDiv(n).floorDiv(n).floorMod(1000))],
+])('two divisors in a row, in %s, are required to fit in 32 bits together', async (_, body) => {
+  const graph = { inputs: [x, table], outputs: [te.compute([n], body)] };
+  const { artifact } = await expectRightOnWasm(graph, { dims: [{ n: 2 }, { n: 46340 }] });
+  const model = await artifact.load();
+  await expect(model.run(randomInputs(graph.inputs, { n: 65537 }))).rejects.toThrow('would reach 4295098369');
+});
+
 test('dividing by a size that is 0 gives 0', () => {
   const outputs = {
     quotient: te.compute([3], (i) => n.mul(i).floorDiv(n)),
