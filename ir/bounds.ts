@@ -117,6 +117,17 @@ export function extreme(
   return sum(...parts);
 }
 
+/** The `extreme` of an `int32` expression, unless it may wrap. A loose bound may wrap where the expression does not. */
+function extremeOf(expr: Expr, side: Side, varies: (variable: Var) => boolean): Polynomial | undefined {
+  const fits = (polynomial: Polynomial): boolean => !mayOverflow(polynomialInterval(polynomial));
+  const bound = fits(polynomialOf(expr)) ? extreme(polynomialOf(expr), side, varies) : undefined;
+  return bound && fits(bound) ? bound : undefined;
+}
+
+/** For a divisor that is not negative. A remainder by zero is zero. */
+export const greatestRemainder = (divisor: Expr): Expr =>
+  asDivisor(polynomialOf(divisor)) ? divisor.sub(1) : divisor.sub(1).max(0);
+
 function termExtreme(term: Term, side: Side, varies: (variable: Var) => boolean): Polynomial | undefined {
   const moves = (factor: Expr): boolean => factor.touchesMemory || factor.vars.some(varies);
   if (!term.factors.some(moves)) return [term];
@@ -132,10 +143,7 @@ function termExtreme(term: Term, side: Side, varies: (variable: Var) => boolean)
 }
 
 function atomExtreme(atom: Expr, side: Side, varies: (variable: Var) => boolean): Polynomial | undefined {
-  const boundOf = (expr: Expr, which = side): Polynomial | undefined => {
-    const polynomial = polynomialOf(expr);
-    return mayOverflow(polynomialInterval(polynomial)) ? undefined : extreme(polynomial, which, varies);
-  };
+  const boundOf = (expr: Expr): Polynomial | undefined => extremeOf(expr, side, varies);
   if (atom.kind === 'axis') {
     if (side === 'least') return [];
     const extent = atom.extent.vars.some(varies) ? boundOf(atom.extent) : polynomialOf(atom.extent);
@@ -143,11 +151,7 @@ function atomExtreme(atom: Expr, side: Side, varies: (variable: Var) => boolean)
   }
   if (atom.kind === 'binary') {
     const fixedDivisor = !atom.b.touchesMemory && !atom.b.vars.some(varies) && intervalOf(atom.b)[0] >= 0;
-    if (atom.op === 'floorMod' && fixedDivisor) {
-      // A remainder by zero is zero.
-      const last = asDivisor(polynomialOf(atom.b)) ? atom.b.sub(1) : atom.b.sub(1).max(0);
-      return side === 'least' ? [] : polynomialOf(last);
-    }
+    if (atom.op === 'floorMod' && fixedDivisor) return side === 'least' ? [] : polynomialOf(greatestRemainder(atom.b));
     const dividend = atom.op === 'floorDiv' && fixedDivisor ? boundOf(atom.a) : undefined;
     if (dividend) return polynomialOf(exprOf(dividend).floorDiv(atom.b));
     if (atom.op === 'min' || atom.op === 'max') {

@@ -1,7 +1,7 @@
-import { extreme, intervalOf, mayOverflow, polynomialInterval } from '../../ir/bounds.ts';
+import { greatestRemainder, intervalOf, mayOverflow, polynomialInterval } from '../../ir/bounds.ts';
 import { constantOf, int, isConstant } from '../../ir/construct.ts';
 import type { Expr, Load, Var } from '../../ir/expr.ts';
-import { exprOf, type Term } from '../../ir/polynomial.ts';
+import { exprOf, ofNumber, type Polynomial, plus, product, scale, sum, type Term } from '../../ir/polynomial.ts';
 import { dimension, type Shape } from '../../ir/shape.ts';
 import { polynomialOf, proves, simplify } from '../../ir/simplify.ts';
 import { isSizeOnly } from '../../ir/traverse.ts';
@@ -20,53 +20,79 @@ export const wholeRegion = (shape: Shape): Region => shape.map((extent) => ({ ba
 /** A small tensor under a larger tile keeps the tile's size, so that its reader needs no guard. */
 const MAX_PADDED_EXTENT = 256;
 
-/** A bound on the greatest value of `index` less its least, wherever the loops outside stand. */
-function spanOf(index: Expr, varies: Varies): Expr | undefined {
-  let span = int(0);
-  for (const term of polynomialOf(index)) {
-    const part = termSpan(term, varies);
-    if (!part) return undefined;
-    span = span.add(part);
-  }
-  return simplify(span);
+/** An index lies from `first` to `first + span`, wherever the loops outside stand. Each holds only with the other. */
+interface Window {
+  readonly first: Polynomial;
+  readonly span: Polynomial;
 }
 
-function termSpan({ coefficient, factors }: Term, varies: Varies): Expr | undefined {
-  const moving = factors.filter(({ vars }) => vars.some(varies));
-  if (moving.length === 0) return int(0);
-  const weight = exprOf([
-    { coefficient: Math.abs(coefficient), factors: factors.filter((factor) => factor !== moving[0]) },
-  ]);
-  if (!isSizeOnly(weight) || intervalOf(weight)[0] < 0) return undefined;
-  const [atom] = moving;
-  if (atom.kind === 'axis') return atom.extent.sub(1).mul(weight);
-  if (atom.kind !== 'binary' || !isSizeOnly(atom.b) || intervalOf(atom.b)[0] < 0) return undefined;
-  if (atom.op === 'floorMod') return atom.b.sub(1).mul(weight);
+const fits = (polynomial: Polynomial): boolean => !mayOverflow(polynomialInterval(polynomial));
+const isFixedSize = (expr: Expr): boolean => isSizeOnly(expr) && intervalOf(expr)[0] >= 0;
+
+function windowOf(index: Expr, varies: Varies): Window | undefined {
+  const terms = polynomialOf(index);
+  const parts: Window[] = [];
+  for (const term of terms) {
+    const part = termWindow(term, varies);
+    if (!part) return undefined;
+    parts.push(part);
+  }
+  const [first, span] = [sum(...parts.map((part) => part.first)), sum(...parts.map((part) => part.span))];
+  return [terms, first, span].every(fits) ? { first, span } : undefined;
+}
+
+function termWindow(term: Term, varies: Varies): Window | undefined {
+  const { coefficient, factors } = term;
+  const [moving, ...others] = factors.filter(({ vars }) => vars.some(varies));
+  if (!moving) return { first: [term], span: [] };
+  const weight = [{ coefficient: Math.abs(coefficient), factors: factors.filter((factor) => factor !== moving) }];
+  const atom = others.length === 0 && isFixedSize(exprOf(weight)) ? atomWindow(moving, varies) : undefined;
+  if (!atom) return undefined;
+  const first = coefficient > 0 ? atom.first : scale(sum(atom.first, atom.span), -1);
+  return { first: product(first, weight), span: product(atom.span, weight) };
+}
+
+function atomWindow(atom: Expr, varies: Varies): Window | undefined {
+  if (atom.kind === 'axis') return { first: [], span: plus(polynomialOf(atom.extent), -1) };
+  if (atom.kind !== 'binary' || !isFixedSize(atom.b)) return undefined;
+  const { op, a, b } = atom;
+  if (op === 'floorMod') return { first: [], span: polynomialOf(greatestRemainder(b)) };
   const [least, greatest] = intervalOf(atom);
   // With nothing fixed in the dividend, the range cannot straddle one multiple more in some iterations than in others.
-  if (atom.op === 'floorDiv' && atom.vars.every(varies) && greatest - least < 2 ** 30)
-    return weight.mul(greatest - least);
-  const inner = spanOf(atom.a, varies);
-  if (atom.op === 'floorDiv') return inner?.ceilDiv(atom.b).mul(weight);
-  return atom.op === 'min' || atom.op === 'max' ? inner?.mul(weight) : undefined;
+  if (op === 'floorDiv' && atom.vars.every(varies) && greatest - least < 2 ** 30)
+    return { first: ofNumber(least), span: ofNumber(greatest - least) };
+  const inner = windowOf(a, varies);
+  if (!inner) return undefined;
+  if (op === 'min' || op === 'max') return { first: polynomialOf(exprOf(inner.first)[op](b)), span: inner.span };
+  const roundedUp = plus(sum(inner.span, polynomialOf(b)), -1);
+  const divided = (dividend: Polynomial): Polynomial => polynomialOf(exprOf(dividend).floorDiv(b));
+  return op === 'floorDiv' && fits(roundedUp) ? { first: divided(inner.first), span: divided(roundedUp) } : undefined;
+}
+
+/** Whether the distance between two of `indices` may pass 32 bits. A size is taken to need 30 of them. */
+function areTooFarApart(indices: readonly Expr[]): boolean {
+  const ends = indices.flatMap((index) => polynomialInterval(polynomialOf(index)));
+  const finite = ends.map((end) => (Number.isFinite(end) ? end : Math.sign(end) * (2 ** 30 - 1)));
+  return mayOverflow([0, Math.max(...finite) - Math.min(...finite) + 1]);
 }
 
 function rangeOf(indices: readonly Expr[], dim: Expr, varies: Varies): Range | undefined {
+  if (areTooFarApart(indices)) return undefined;
   const reads: { first: Expr; span: Expr }[] = [];
   for (const index of new Set(indices)) {
     const isPlain = !index.touchesMemory && index.vars.every(({ kind }) => kind !== 'value');
-    const terms = polynomialOf(index);
-    const first = isPlain && !mayOverflow(polynomialInterval(terms)) ? extreme(terms, 'least', varies) : undefined;
-    const span = spanOf(index, varies);
-    if (!first || !span) return undefined;
-    reads.push({ first: exprOf(first), span });
+    const window = isPlain ? windowOf(index, varies) : undefined;
+    if (!window) return undefined;
+    reads.push({ first: exprOf(window.first), span: exprOf(window.span) });
   }
   const base = reads.find(({ first }) => reads.every((other) => proves(first.le(other.first))))?.first;
   if (!base) return undefined;
   const extent = simplify(reads.reduce((most, { first, span }) => most.max(first.sub(base).add(span).add(1)), int(0)));
   if (!isSizeOnly(extent)) return undefined;
   const known = constantOf(extent);
-  const isTile = isConstant(base, 0) && known !== undefined && known <= MAX_PADDED_EXTENT;
+  // A constant extent may be unrolled or bound, so a symbolic one never takes its place, however small.
+  const isTile =
+    known !== undefined && (constantOf(dim) === undefined || (isConstant(base, 0) && known <= MAX_PADDED_EXTENT));
   const isNoSmaller = isSizeOnly(base) && known === undefined ? !proves(extent.lt(dim)) : proves(dim.le(extent));
   return isTile || !isNoSmaller ? { base, extent: dimension(extent) } : undefined;
 }

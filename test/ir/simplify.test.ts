@@ -50,6 +50,12 @@ test('an extreme does not mention an axis that an extent depends on', () => {
   expect(exprOf(extreme(polynomialOf(triangular), 'greatest', isAxis))).toBe(int(128));
 });
 
+test('a bound that would overflow is not used', () => {
+  const [small, huge] = [new Axis('small', int(7)), new Axis('huge', int(2 ** 31 - 1))];
+  const bound = extreme(polynomialOf(small.floorMod(huge).add(3).floorDiv(j)), 'greatest', (each) => each === small);
+  expect(asFunction(exprOf(bound), [huge, j])(2 ** 31 - 2, 1)).toBeGreaterThanOrEqual(9);
+});
+
 test('repeated squaring is not multiplied out', () => {
   let power = j;
   for (let step = 0; step < 40; step++) power = power.mul(power);

@@ -86,6 +86,15 @@ test('a loop inside a vectorized one is not cut at a different place for each la
   return expectScheduled(y, (stage) => stage.vectorize(stage.axes[0]));
 });
 
+test.each([
+  ['a square', (_, j) => j.mul(j)],
+  ['half of a distance', (i, j) => te.abs(i.floorMod(3).sub(1)).add(j).floorDiv(2)],
+  ['a remainder by zero', (i, j) => j.floorMod(i)],
+])('a stage that is read at %s is computed as far as that reaches', (_, column) => {
+  const y = te.compute([n, 4], (i, j) => doubled.at(i, column(i, j)));
+  return expectScheduled(y, (stage, s) => s.stage(doubled).computeAt(stage, stage.axes[0]), { dims });
+});
+
 test('a schedule leaves the definitions as they were', () => {
   const plain = String(lower(createSchedule([columns])));
   const s = createSchedule([columns]);

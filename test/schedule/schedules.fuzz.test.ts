@@ -14,6 +14,6 @@ test('a random schedule computes what its definitions say on wasm, or is refused
 
 describeWith('g++', 'on the emulator', () => {
   test('a random schedule computes what its definitions say, or is refused', async () => {
-    expectCoverage(await campaignOnEmulator(scheduleCases, scheduleTrial, 80), 'cuda');
+    expectCoverage(await campaignOnEmulator(scheduleCases, scheduleTrial, 240), 'cuda');
   });
 });

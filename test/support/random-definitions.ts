@@ -54,6 +54,7 @@ class Body {
       () => a.add(shift).floorDiv(dice.int(2, 4)),
       () => a.sub(b).floorMod(dice.int(2, 5)),
       () => a.mul(b),
+      () => a.mul(a).add(shift),
       () => int(dice.int(0, 1)),
       () => this.program.input(dice, axes.slice(0, 2), 'int32').expr,
     ])();

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { binary, int, select, size, unary } from '../../ir/construct.ts';
 import { Axis } from '../../ir/expr.ts';
 import { dimension, flatIndex, unflatten } from '../../ir/shape.ts';
-import { polynomialOf } from '../../ir/simplify.ts';
+import { polynomialOf, simplify } from '../../ir/simplify.ts';
 import { nodesOf } from '../../ir/traverse.ts';
 import { Interpreter } from '../../te/reference/interpreter.ts';
 import { randomStream } from './tensors.ts';
@@ -48,6 +48,7 @@ const arbitraries = fc.letrec((tie) => {
       [5, operation(['floorDiv', 'floorMod'], weighted([5, dim], [1, number]))],
       [2, operation(['min', 'max'], index)],
       [1, operation(['mul', 'floorDiv', 'floorMod', 'truncDiv', 'truncMod', 'and', 'shiftRight'], index)],
+      [1, index.map((a) => a.mul(a))],
       [1, fc.tuple(from(['neg', 'abs']), index).map(([op, a]) => unary(op, a))],
       [1, fc.tuple(condition, index, index).map((operands) => select(...operands))],
       [1, condition.map((test) => test.cast('int32'))],
@@ -82,13 +83,16 @@ function isProductOfSizes(expr) {
   return others.length === 0 && term?.factors.length > 0 && term.factors.every(({ kind }) => kind === 'size');
 }
 
+const mergedDivisors = (simplified) =>
+  nodesOf(simplified).flatMap((node) => (/Div|Mod/.test(node.op) && isProductOfSizes(node.b) ? [node.b] : []));
+
 /**
  * Calls `visit` with the values of `answers`, and a description, at many points of the variables in `given`.
  * It leaves out what the simplifier is told never happens: a negative size, a product of sizes that is zero as a
  * divisor, and sizes so large that something which depends on them comes near overflow.
  */
 export function atManyPoints(given, answers, visit) {
-  const nodes = allNodes(given);
+  const nodes = allNodes([...given, ...mergedDivisors(given.map(simplify))]);
   const axes = nodes.filter(({ kind }) => kind === 'axis');
   const symbolic = nodes.filter((node) => node.op in RING && isSymbolic(node));
   const divisors = nodes

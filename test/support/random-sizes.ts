@@ -1,7 +1,7 @@
 import { te } from '../../index.ts';
 import { int, toExpr } from '../../ir/construct.ts';
 import { elementCount } from '../../ir/dtype.ts';
-import { expandSizes } from '../../ir/shape.ts';
+import { dimension, expandSizes } from '../../ir/shape.ts';
 import { simplify } from '../../ir/simplify.ts';
 import { substitute } from '../../ir/traverse.ts';
 
@@ -29,9 +29,16 @@ export class Inputs {
   }
 
   extent(dice) {
-    if (this.symbols.length > 0 && dice.chance(0.4)) return dice.pick(this.symbols);
+    if (this.symbols.length > 0 && dice.chance(0.4)) return this.#symbolic(dice);
     if (this.scale > 1 && dice.chance(0.6)) return int(dice.pick(LARGE_EXTENTS));
     return int(dice.chance(0.01) ? 0 : dice.pick(EXTENTS));
+  }
+
+  /** A symbol, or sometimes what a slice or a stride leaves of one. */
+  #symbolic(dice) {
+    const symbol = dice.pick(this.symbols);
+    if (dice.chance(0.7)) return symbol;
+    return dimension(dice.chance(0.7) ? symbol.min(dice.pick([1, 2, 3, 6, 20])) : symbol.add(1).floorDiv(2));
   }
 
   valueOf(dim, binding = this.bindings[0]) {
