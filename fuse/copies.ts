@@ -39,7 +39,9 @@ function homeOf(
   const { plan, results = [] } = (home && kernels.get(home)) ?? {};
   const buffers = (plan?.members ?? []).reduce((total, { inputs }) => total + inputs.length, 2 * results.length);
   const isSequential = stage?.definition.recurrence || stage?.definition.scatter;
-  return !isSequential && buffers <= limits.buffers && results.some(({ into }) => into === tensor) ? home : undefined;
+  // What is left of a concatenation's kernel stores into it too, but only one piece.
+  const storesWhole = results.some(({ into, place }) => into === tensor && !place);
+  return !isSequential && buffers <= limits.buffers && storesWhole ? home : undefined;
 }
 
 /** A kernel for just one piece of the concatenation in `group`: the members that lead to it, or else a copy. */

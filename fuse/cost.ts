@@ -131,7 +131,7 @@ export function weigh(group: Candidate): Set<Compute> | string {
     if (operandCost > OPERAND_COST)
       return `${nameOf(stage)} is too costly to redo for each block of a product or convolution`;
     copies += uses.length;
-    if (copies > MAX_COPIES) return `${nameOf(stage)} would be written out atElement too many different indices`;
+    if (copies > MAX_COPIES) return `${nameOf(stage)} would be written out at too many different indices`;
     const evaluations = isOperand ? volume : uses.reduce((total, use) => total + use.evaluations, 0);
     const waste = cost * Math.max(0, evaluations - points);
     if (waste > 0) largest = Math.max(largest, volume);

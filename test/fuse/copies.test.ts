@@ -15,7 +15,11 @@ const sums = cumsum(x);
 const offsets = topi.subtract(points, centres);
 const cube = te.placeholder([5, 7, 20], { name: 'cube' });
 
+const joined = (...pieces) => topi.concatenate(...pieces, { axis: 0 });
+const grown = joined(x, product);
+
 const CASES = [
+  ['a concatenation of a concatenation', { y: joined(grown, cumsum(grown)) }, 4],
   ['a reshape before a scan', { y: cumsum(reshaped(x, 8, 18)) }, 1],
   ['a reshape after a scan', { y: reshaped(sums, 144) }, 1],
   ['a reshape between two scans', { y: cumsum(reshaped(sums, 4, 36)) }, 2],
