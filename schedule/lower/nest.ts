@@ -1,5 +1,5 @@
 import { allOf, load } from '../../ir/construct.ts';
-import type { Axis, Expr } from '../../ir/expr.ts';
+import type { Axis, Expr, Var } from '../../ir/expr.ts';
 import { extentsOf } from '../../ir/shape.ts';
 import { simplify } from '../../ir/simplify.ts';
 import {
@@ -16,8 +16,8 @@ import {
   type ThreadAxis,
   threadIndex,
 } from '../../ir/stmt.ts';
-import { loadsOf, substitute, uses } from '../../ir/traverse.ts';
-import { exprsOf } from '../../ir/traverse-stmt.ts';
+import { loadsOf, substitute, uses, usesAny } from '../../ir/traverse.ts';
+import { exprsOf, statementsOf, writesOf } from '../../ir/traverse-stmt.ts';
 import type { Definition } from '../../te/definition.ts';
 import type { Tensor } from '../../te/tensor.ts';
 import { describeAxis, describeStage, listAxes, modeOf, refuse, type StageRecord, siteOf } from '../record.ts';
@@ -69,6 +69,20 @@ function attachedScope(record: StageRecord): Scope {
   return threads || record.scope === 'shared' ? 'shared' : 'local';
 }
 
+/** Picks the indices at which `body` gains by reading past the end of `producer`. Padding elsewhere only takes memory. */
+function paddingFor(producer: StageRecord, body: Stmt): (index: Expr) => boolean {
+  const statements = statementsOf(body);
+  // An intrinsic reads and writes whole tiles.
+  if (producer.tensorized || statements.some((stmt) => stmt.kind === 'for' && stmt.intrinsic)) return () => true;
+  // A register tile that overhangs a tensor can drop its guard.
+  const tiled = statements.flatMap((stmt) => {
+    if (stmt.kind !== 'if' || !stmt.optional) return [];
+    const written = writesOf(stmt).flatMap(({ indices }) => indices);
+    return stmt.condition.vars.filter((each) => each.kind === 'axis' && written.some((index) => uses(index, each)));
+  });
+  return (index) => usesAny(index, tiled);
+}
+
 /** Puts `producer` in front of `body`, for just the region that `body` reads. */
 function attach(family: Family, producer: StageRecord, body: Stmt, outside: readonly Loop[]): Stmt {
   const { outputs, shape } = producer.op;
@@ -86,7 +100,8 @@ function attach(family: Family, producer: StageRecord, body: Stmt, outside: read
   }
   const scope = attachedScope(producer);
   const fixed = outside.filter(({ mode }) => scope !== 'shared' || !isThreadAxis(mode)).map(({ variable }) => variable);
-  const region = inferRegion(loads, shape, (variable) => variable.kind === 'axis' && !fixed.includes(variable));
+  const varies = (variable: Var): boolean => variable.kind === 'axis' && !fixed.includes(variable);
+  const region = inferRegion(loads, shape, varies, paddingFor(producer, body));
   for (const [leaf, mode] of producer.modes) {
     const differs = outside.some((each) => each.mode === mode && region.some(({ base }) => uses(base, each.variable)));
     if (!isThreadAxis(mode) || !differs) continue;

@@ -14,6 +14,7 @@ export interface Range {
 
 export type Region = readonly Range[];
 type Varies = (variable: Var) => boolean;
+type Pads = (index: Expr) => boolean;
 
 export const wholeRegion = (shape: Shape): Region => shape.map((extent) => ({ base: int(0), extent }));
 
@@ -76,7 +77,7 @@ function areTooFarApart(indices: readonly Expr[]): boolean {
   return mayOverflow([0, Math.max(...finite) - Math.min(...finite) + 1]);
 }
 
-function rangeOf(indices: readonly Expr[], dim: Expr, varies: Varies): Range | undefined {
+function rangeOf(indices: readonly Expr[], dim: Expr, varies: Varies, pads: Pads): Range | undefined {
   if (areTooFarApart(indices)) return undefined;
   const reads: { first: Expr; span: Expr }[] = [];
   for (const index of new Set(indices)) {
@@ -90,17 +91,20 @@ function rangeOf(indices: readonly Expr[], dim: Expr, varies: Varies): Range | u
   const extent = simplify(reads.reduce((most, { first, span }) => most.max(first.sub(base).add(span).add(1)), int(0)));
   if (!isSizeOnly(extent)) return undefined;
   const known = constantOf(extent);
+  const isPadded = isConstant(base, 0) && indices.some(pads);
   // A constant extent may be unrolled or bound, so a symbolic one never takes its place, however small.
-  const isTile =
-    known !== undefined && (constantOf(dim) === undefined || (isConstant(base, 0) && known <= MAX_PADDED_EXTENT));
+  const isTile = known !== undefined && (constantOf(dim) === undefined || (isPadded && known <= MAX_PADDED_EXTENT));
   const isNoSmaller = isSizeOnly(base) && known === undefined ? !proves(extent.lt(dim)) : proves(dim.le(extent));
   return isTile || !isNoSmaller ? { base, extent: dimension(extent) } : undefined;
 }
 
-/** The box that holds everything that `loads` read while the variables that pass `varies` go through their ranges. */
-export function inferRegion(loads: readonly Load[], shape: Shape, varies: Varies): Region {
+/**
+ * The box that holds everything that `loads` read while the variables that pass `varies` go through their ranges.
+ * It is larger than a tensor of fixed shape only where an index passes `pads`.
+ */
+export function inferRegion(loads: readonly Load[], shape: Shape, varies: Varies, pads: Pads): Region {
   return shape.map((dim, axis) => {
     const indices = loads.map((load) => load.indices[axis]);
-    return rangeOf(indices, dim, varies) ?? { base: int(0), extent: dim };
+    return rangeOf(indices, dim, varies, pads) ?? { base: int(0), extent: dim };
   });
 }

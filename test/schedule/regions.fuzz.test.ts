@@ -19,7 +19,7 @@ test('a region holds every element that is read, and stands still while the inne
       const outer = axesOf(indices).filter((_, i) => (held >> i) & 1);
       const varies = (variable) => variable.kind === 'axis' && !outer.includes(variable);
       const loads = indices.map((index) => ({ indices: [index] }));
-      const [{ base, extent }] = inferRegion(loads, [dim], varies);
+      const [{ base, extent }] = inferRegion(loads, [dim], varies, () => held % 2 === 0);
       expect(base.vars.filter(varies).map(String)).toEqual([]);
       if (extent !== dim) narrowed++;
       atManyPoints([...indices, dim], [base, extent, dim, ...indices], ([first, count, length, ...values], where) => {

@@ -70,6 +70,12 @@ describeWith('g++', 'the CUDA rules', () => {
     expect(new Set(rules)).toEqual(new Set(['row']));
   });
 
+  test('reductions of reductions keep no more than their rows in shared memory', async () => {
+    const nested = (x) => topi.max(topi.mean(topi.multiply(topi.softmax(x), x), { axis: [2, 3] }), { axis: 1 });
+    const graph = together({ small: [[[7, 7, 9, 5]], nested], full: [[[70, 5, 13, 60]], nested] });
+    expect(new Set((await expectRightOnCuda(graph)).rules)).toEqual(new Set(['row']));
+  });
+
   test('many reductions of one input fit in shared memory', async () => {
     const x = input('x', [200, 40], 'float64');
     const outputs = { ...Array.from({ length: 14 }, (_, i) => topi.sum(topi.add(x, i), { axis: 0 })) };
