@@ -1,7 +1,7 @@
 import { type Factoring, factorSpace } from '../ir/digits.ts';
 import type { Expr } from '../ir/expr.ts';
 import { sameShape } from '../ir/shape.ts';
-import { simplify } from '../ir/simplify.ts';
+import { proves, simplify } from '../ir/simplify.ts';
 import type { Compute } from '../te/definition.ts';
 import { readsOwnIndex } from '../te/infer-tag.ts';
 import { atElement, factsOf, nameOf, type Read, reduces } from './facts.ts';
@@ -85,8 +85,12 @@ function addUse(uses: Use[], use: Use): void {
 /** Why `stage` cannot be written out at `uses`, whatever that would cost. */
 function obstacle(stage: Compute, uses: readonly Use[], hasRows: boolean): string | undefined {
   const { canFault, isTable } = factsOf(stage);
+  // A reader that repeats the stage a symbolic number of times may not read it at all.
+  const mayBeSkipped = (repeats: Expr): boolean => !stage.shape.includes(repeats) && !proves(repeats.gt(0));
   const covers = ({ owner, indices, isGuarded }: Use): boolean =>
-    !isGuarded && (owner === stage || factorSpace(factsOf(owner).loops, indices, stage.shape) !== undefined);
+    !isGuarded &&
+    (owner === stage ||
+      factorSpace(factsOf(owner).loops, indices, stage.shape)?.restShape.some(mayBeSkipped) === false);
   if (canFault && !uses.some(covers))
     return `${nameOf(stage)} must check every index, also those that its readers skip`;
   const isInPlace = ({ owner, indices }: Use): boolean =>

@@ -1,4 +1,4 @@
-import { te, topi } from '../../index.ts';
+import { build, te, tensorOf, topi } from '../../index.ts';
 import { cudaTarget } from '../../target/cuda/target.ts';
 import { expectKernels, expectSameResults, groupsOf, membersOf, model, reasonsOf } from '../support/fusion.ts';
 import { input } from '../support/tensors.ts';
@@ -73,4 +73,17 @@ describe('fusion makes no cycle', () => {
     const { groups } = await expectSameResults(await model({ x: [8, 8], w: [8, 8] }, nodes, { outputs: ['a', 'b'] }));
     expect(membersOf(groups)).toEqual(['a', 'h', 'b g']);
   });
+});
+
+test('a lookup fails on a bad index even where it is broadcast over nothing', async () => {
+  const [rows, table, at] = [input('rows', [te.size('m')]), input('table', [3]), input('at', [], 'int32')];
+  const outputs = { y: topi.subtract(rows, topi.take(table, at, { axis: 0 })) };
+  const built = await (await build({ inputs: [rows, table, at], outputs })).load();
+  const run = built.run({
+    rows: tensorOf('float32', [0], []),
+    table: tensorOf('float32', [3], [1, 2, 3]),
+    at: tensorOf('int32', [], [3]),
+  });
+  await expect(run).rejects.toThrow('out of range');
+  await built.dispose();
 });
