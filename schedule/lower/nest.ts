@@ -77,8 +77,8 @@ function paddingFor(producer: StageRecord, body: Stmt): (index: Expr) => boolean
   // A register tile that overhangs a tensor can drop its guard.
   const tiled = statements.flatMap((stmt) => {
     if (stmt.kind !== 'if' || !stmt.optional) return [];
-    const written = writesOf(stmt).flatMap(({ indices }) => indices);
-    return stmt.condition.vars.filter((each) => each.kind === 'axis' && written.some((index) => uses(index, each)));
+    const isTile = writesOf(stmt).some(({ buffer }) => buffer.scope === 'local' && buffer.shape.length > 0);
+    return isTile ? stmt.condition.vars.filter(({ kind }) => kind === 'axis') : [];
   });
   return (index) => usesAny(index, tiled);
 }

@@ -76,6 +76,16 @@ describeWith('g++', 'the CUDA rules', () => {
     expect(new Set((await expectRightOnCuda(graph)).rules)).toEqual(new Set(['row']));
   });
 
+  test('a product whose block overhangs it by whole warps has no guard in its inner loop', async () => {
+    const graph = together({ wide: [[[96, 48], [48, n]], topi.matmul] });
+    const { artifact } = await expectRightOnCuda(graph, { dims: [{ n: 40 }], knobs: { tiling: 0 } });
+    const { source } = await written(artifact);
+    const update = source.search(/_acc\S* = \S*_acc/);
+    const innerLoop = source.slice(source.lastIndexOf('for (int k_inner', update), update);
+    expect(innerLoop).toMatch(/^for /);
+    expect(innerLoop).not.toContain('if (');
+  });
+
   test('many reductions of one input fit in shared memory', async () => {
     const x = input('x', [200, 40], 'float64');
     const outputs = { ...Array.from({ length: 14 }, (_, i) => topi.sum(topi.add(x, i), { axis: 0 })) };
