@@ -45,6 +45,14 @@ function isWorthKeeping(
   return !isShift;
 }
 
+/** Whether a buffer of one row would hold all that `uses` read. A result may have rows that its readers cross. */
+function isReadWithinRows(stage: Compute, uses: readonly Use[], frame: Frame): boolean {
+  const rowOf = (member: Compute): readonly Expr[] => frame.rowOf.get(member) as Expr[];
+  const staysInRow = ({ owner, indices }: Use): boolean =>
+    owner === stage || atElement(stage, rowOf(stage), indices).every((index, i) => index === simplify(rowOf(owner)[i]));
+  return withinRows(frame, stage) !== undefined && uses.every(staysInRow);
+}
+
 /** The members that read a reduction of the group, directly or not. */
 function downstreamOfReductions(members: readonly Compute[]): Set<Compute> {
   const [inside, found] = [new Set(members), new Set<Compute>()];
@@ -124,7 +132,12 @@ export function weigh(group: Candidate): Set<Compute> | string {
     const { reads, cost, volume, points } = factsOf(stage);
     let uses = usesOf.get(stage) as Use[];
     if (roots.includes(stage) && !reduces(stage)) addUse(uses, asResult(stage, group));
-    if (!reduces(stage) && hasRows && isWorthKeeping(stage, uses, late.has(stage), inside) && withinRows(frame, stage))
+    if (
+      !reduces(stage) &&
+      hasRows &&
+      isWorthKeeping(stage, uses, late.has(stage), inside) &&
+      isReadWithinRows(stage, uses, frame)
+    )
       kept.add(stage);
     if (reduces(stage) || kept.has(stage)) uses = [inOwnLoops(stage)];
     const refusal = obstacle(stage, uses, hasRows);

@@ -1,5 +1,6 @@
 import { te, topi } from '../../index.ts';
 import { expectKernels, groupsOf, model, reasonsOf } from '../support/fusion.ts';
+import { expectRightOn, onBothTargets } from '../support/targets.ts';
 import { input } from '../support/tensors.ts';
 import { expectRightOnWasm } from '../support/wasm.ts';
 
@@ -86,4 +87,14 @@ test('a reduction that a kernel turns out never to read is left out of it', () =
   const centred = topi.subtract(x, topi.sum(x, { axis: 1, keepdims: true }));
   const y = topi.stridedSlice(topi.concatenate([other, centred], { axis: 1 }), { axes: [1], begin: [0], end: [5] });
   return expectRightOnWasm({ inputs: [x, other], outputs: { y } });
+});
+
+onBothTargets('a stored map is not kept by the row where another result reads across rows', (target) => {
+  const [x, w] = [input('x', [8, 3], 'int16'), input('w', [17, 8, 3])];
+  const stored = topi.cast(x, { dtype: 'float32' });
+  const spread = topi.broadcastTo(stored, { shape: [17, 8, 3] });
+  const scaled = multiply(spread, w);
+  const bent = topi.erf(scaled);
+  const outputs = { stored, spread, bent, peak: max(bent, { axis: 0 }), flipped: topi.flip(scaled, { axis: 2 }) };
+  return expectRightOn(target, { inputs: [x, w], outputs });
 });
