@@ -118,13 +118,13 @@ export const multinomial = operator(
     const [running, draw] = [cumsum(weights, { axis: 1 }), uniforms(shape, 'float64', seed)];
     const message = `node ${quote(stepName(undefined, 'multinomial'))} cannot draw from a row whose greatest logit is not finite`;
     const last = classes.sub(1);
-    const targets = stage(shape, ([row, i]) => draw([row, i]).mul(running.at(row, last)), TRUSTED);
+    const targets = stage(shape, ([row, i]) => draw([row, i]).mul(running.at(row, last)), { ...TRUSTED, requirements });
     const found = bisection(shape, levelsFor(classes), ([row, i], at) =>
       at.lt(last).and(running.at(row, at.min(last)).le(targets.at(row, i))),
     );
     const sample = ([row, i]: Expr[]): Expr =>
       ifThenElse(running.at(row, last).gt(0), found([row, i]), fault(message, 'int32', row)).cast(dtype);
-    return stage(shape, sample, { ...TRUSTED, requirements });
+    return stage(shape, sample, TRUSTED);
   },
 );
 
