@@ -18,6 +18,7 @@ export * from './grid.ts';
 export * from './linear-attention.ts';
 export * from './logical.ts';
 export * from './loss.ts';
+export * from './low-bit.ts';
 export * from './normalization.ts';
 export { pad } from './padding.ts';
 export * from './pooling.ts';

@@ -14,15 +14,14 @@ import type { Model } from './decode.ts';
 import { namesOf, namesRead, nodesFor, subgraphsOf } from './dependencies.ts';
 import { settled } from './fold.ts';
 import { bodyFor, domainOf, functionFinder } from './functions.ts';
-import { type Converter, OnnxNode, type Subgraph } from './node.ts';
+import { type Converter, OnnxNode, type Operands, type Subgraph } from './node.ts';
 import { FAILED, Scope, type Value } from './scope.ts';
+import { describeNarrow, isNarrow, type Narrow, WIDENING_ADVICE, withBits } from './values/narrow.ts';
 import { describeKind, isTensor, type OnnxValue } from './values/value.ts';
 
 /** The newest opset that the converters were checked against. */
 const NEWEST_OPSET = 28;
 const MAX_NESTING = 64;
-
-type Operands = readonly (OnnxValue | undefined)[];
 
 /** Where a list of nodes stands. */
 interface Frame {
@@ -48,6 +47,9 @@ export function notATensor(output: string, kind: string): TopiError {
   const advice = `only tensors are supported as outputs; choose others with ${readOption('outputs')}`;
   return new TopiError('unsupported', `the output ${quote(output)} is ${kind}, and ${advice}`);
 }
+
+const narrowOutput = (what: string, value: Narrow): TopiError =>
+  new TopiError('unsupported', `${what} ${describeNarrow(value)}; ${WIDENING_ADVICE}`);
 
 /** Ends the conversion of a node whose subgraph needs a value that could not be imported. */
 class Abandoned extends Error {}
@@ -85,6 +87,7 @@ export class Importer {
     return wanted.map((name) => {
       const value = inContext('an output', () => scope.get(name));
       if (!value || value === FAILED) throw new TopiError('model', `the output ${quote(name)} has no value`);
+      if (isNarrow(value)) throw narrowOutput(`the output ${quote(name)} is`, value);
       if (isTensor(value)) return value;
       throw notATensor(name, describeKind(value));
     });
@@ -160,9 +163,11 @@ export class Importer {
     return originScope({ node: nameOf(node, frame), operator: node.opType }, () => {
       const results = [converter(view)].flat();
       this.#finish(view, nameOf(node, frame));
-      return results.map((result) =>
-        result && isTensor(result) ? requiring(settled(result), view.requirements) : result,
-      );
+      const finished = (result: Tensor): Tensor => requiring(settled(result), view.requirements);
+      return results.map((result) => {
+        if (isNarrow(result)) return withBits(finished(result.levels), result.bits);
+        return result && isTensor(result) ? finished(result) : result;
+      });
     });
   }
 
@@ -191,6 +196,8 @@ export class Importer {
       const results = this.#enter(graph, inputs, wanted, frame);
       if (results.includes(FAILED)) throw new Abandoned();
       if (results.includes(undefined)) throw new TopiError('model', 'has a subgraph that gives too few outputs');
+      const narrow = results.find(isNarrow);
+      if (narrow) throw narrowOutput('has a subgraph that gives', narrow);
       return results as OnnxValue[];
     };
     const asBody: Subgraph['asBody'] = (inputs, pack, positions) => {

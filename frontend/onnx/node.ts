@@ -4,15 +4,20 @@ import { type DType, isFloat, type TensorValue } from '../../ir/dtype.ts';
 import type { Expr } from '../../ir/expr.ts';
 import { type Requirement, requirement } from '../../ir/requirement.ts';
 import { inContext, quote, TopiError } from '../../support/errors.ts';
+import { constant } from '../../te/sources.ts';
 import type { Tensor } from '../../te/tensor.ts';
 import type { ReadBeside } from '../source.ts';
 import { type Folded, folded, foldedOrLoaded, numbersIn } from './fold.ts';
 import { toExtent, toOffset } from './size-arithmetic.ts';
-import { decodeSparseTensor, decodeTensor, dtypeOf } from './tensors.ts';
+import { decodeSparseTensor, decodeTensor, dtypeOf, storedConstant } from './tensors.ts';
+import { describeNarrow, isNarrow, type Narrow, type NarrowBits, WIDENING_ADVICE } from './values/narrow.ts';
 import { describeKind, isOptional, isTensor, type OnnxValue, type Sequence } from './values/value.ts';
 
 /** Gives a node's outputs in order. It may stop before optional ones, or leave a gap. */
-export type Converter = (node: OnnxNode) => OnnxValue | readonly (OnnxValue | undefined)[];
+export type Converter = (node: OnnxNode) => OnnxValue | Narrow | Operands;
+
+/** A node's inputs or outputs, with gaps for those that are left out. */
+export type Operands = readonly (OnnxValue | Narrow | undefined)[];
 
 /** The converters of one family, by ONNX's name for the operator. */
 export type Converters = Readonly<Record<string, Converter>>;
@@ -65,11 +70,13 @@ export class OnnxNode {
   /** What the conversion took for granted about the sizes. Runs check it even if they need only a result's shape. */
   readonly requirements: Requirement[] = [];
   readonly #proto: NodeProto;
-  readonly #operands: readonly (OnnxValue | undefined)[];
+  readonly #operands: Operands;
   readonly #context: NodeContext;
   readonly #asked = new Set<string | number>();
+  /** The inputs whose width the converter has asked for. */
+  readonly #mayBeNarrow = new Set<number>();
 
-  constructor(proto: NodeProto, operands: readonly (OnnxValue | undefined)[], context: NodeContext) {
+  constructor(proto: NodeProto, operands: Operands, context: NodeContext) {
     this.#proto = proto;
     this.#operands = operands;
     this.#context = context;
@@ -110,7 +117,20 @@ export class OnnxNode {
   /** An input of any kind. */
   anyInput(position: number): OnnxValue {
     this.#asked.add(position);
-    return this.#operands[position] ?? missing(`its input ${position + 1}`);
+    const value = this.#operands[position] ?? missing(`its input ${position + 1}`);
+    if (!isNarrow(value)) return value;
+    if (this.#mayBeNarrow.has(position)) return value.levels;
+    throw new TopiError(
+      'unsupported',
+      `cannot take ${describeNarrow(value)} as its input ${position + 1}; ${WIDENING_ADVICE}`,
+    );
+  }
+
+  /** The width of an input's integers, if it is under 8 bits. From now on such an input is read as `int8` or `uint8`. */
+  bitsOf(position: number): NarrowBits | undefined {
+    this.#mayBeNarrow.add(position);
+    const value = this.#operands[position];
+    return isNarrow(value) ? value.bits : undefined;
   }
 
   /** An input, or the value in it if it is an optional. A run fails if that is empty. */
@@ -248,6 +268,13 @@ export class OnnxNode {
     return this.#attribute(name, Kind.INT, ({ i }) => Number(i), fallback);
   }
 
+  /** An integer attribute that counts something of which there is at least one. */
+  count(name: string, fallback?: number): number {
+    const count = this.int(name, fallback);
+    if (count >= 1 && count < 2 ** 31) return count;
+    throw new TopiError('model', `needs the attribute ${quote(name)} to be from 1 to 2^31 - 1, not ${count}`);
+  }
+
   /** An integer attribute that means yes or no. */
   flag(name: string, fallback = false): boolean {
     return this.int(name, Number(fallback)) !== 0;
@@ -301,6 +328,16 @@ export class OnnxNode {
     const read = (attribute: AttributeProto): TensorValue | undefined =>
       inContext(`cannot use the attribute ${quote(name)}:`, () => decode(attribute));
     return this.#attribute(name, this.#kindOf(name), read, fallback);
+  }
+
+  /** Like `tensor`, but as a constant that is named after the node's output. It may hold narrow integers. */
+  constant(name: string): Tensor | Narrow {
+    const stored = this.#proto.attribute.find((attribute) => attribute.name === name)?.t;
+    if (!stored) return constant(this.tensor(name), { name: this.outputName });
+    this.#asked.add(name);
+    return inContext(`cannot use the attribute ${quote(name)}:`, () =>
+      storedConstant(stored, this.outputName, this.#context.readBeside),
+    );
   }
 
   subgraph(name: string): Subgraph {

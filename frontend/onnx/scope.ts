@@ -1,21 +1,20 @@
-import type { GraphProto, TensorProto } from 'onnx-buf';
-import type { TensorValue } from '../../ir/dtype.ts';
+import type { GraphProto } from 'onnx-buf';
 import { inContext, quote, TopiError } from '../../support/errors.ts';
 import { constant } from '../../te/sources.ts';
-import type { Tensor } from '../../te/tensor.ts';
 import type { ReadBeside } from '../source.ts';
-import { decodeSparseTensor, decodeTensor } from './tensors.ts';
+import { decodeSparseTensor, storedConstant } from './tensors.ts';
+import type { Narrow } from './values/narrow.ts';
 import type { OnnxValue } from './values/value.ts';
 
 /** Stands for a result that could not be imported. The import goes on, to find everything that is unsupported. */
 export const FAILED: unique symbol = Symbol('failed');
 
 /** What a name stands for. An optional input that was left out is undefined. */
-export type Value = OnnxValue | typeof FAILED | undefined;
+export type Value = OnnxValue | Narrow | typeof FAILED | undefined;
 
 /** The values of one graph or function body, by name. A subgraph also sees those of the graphs around it. */
 export class Scope {
-  readonly #values = new Map<string, Value | (() => Tensor)>();
+  readonly #values = new Map<string, Value | (() => Value)>();
   readonly #outer: Scope | undefined;
 
   constructor(outer?: Scope) {
@@ -28,14 +27,14 @@ export class Scope {
 
   /** Defines a graph's initialisers. Each is decoded when it is first used, so one that nothing needs cannot fail. */
   defineInitializers({ initializer, sparseInitializer }: GraphProto, readBeside: ReadBeside): void {
-    const later = ({ name }: Pick<TensorProto, 'name'>, decode: () => TensorValue): void => {
-      this.#values.set(name, () =>
-        constant(inContext(`cannot load the initialiser ${quote(name)}:`, decode), { name }),
-      );
+    const later = (name: string, decode: () => Value): void => {
+      this.#values.set(name, () => inContext(`cannot load the initialiser ${quote(name)}:`, decode));
     };
-    for (const dense of initializer) later(dense, () => decodeTensor(dense, readBeside));
-    for (const sparse of sparseInitializer)
-      later(sparse.values ?? { name: '' }, () => decodeSparseTensor(sparse, readBeside));
+    for (const dense of initializer) later(dense.name, () => storedConstant(dense, dense.name, readBeside));
+    for (const sparse of sparseInitializer) {
+      const name = sparse.values?.name ?? '';
+      later(name, () => constant(decodeSparseTensor(sparse, readBeside), { name }));
+    }
   }
 
   get(name: string): Value {

@@ -11,7 +11,12 @@ import {
 } from '../../ir/dtype.ts';
 import { toShape } from '../../ir/shape.ts';
 import { inContext, quote, TopiError } from '../../support/errors.ts';
+import { originScope } from '../../te/scope.ts';
+import { constant } from '../../te/sources.ts';
+import type { Tensor } from '../../te/tensor.ts';
+import * as topi from '../../topi/index.ts';
 import { isLfsPointer, LFS_ADVICE, OPENING_BYTES, type ReadBeside } from '../source.ts';
+import { type Narrow, type NarrowBits, withBits } from './values/narrow.ts';
 
 const DTYPES: Partial<Record<TensorProto_DataType, DType>> = {
   [TensorProto_DataType.BOOL]: 'bool',
@@ -29,12 +34,28 @@ const DTYPES: Partial<Record<TensorProto_DataType, DType>> = {
   [TensorProto_DataType.DOUBLE]: 'float64',
 };
 
+/** An integer type that ONNX packs into bytes, and the type that holds one element. */
+export interface NarrowType {
+  readonly bits: NarrowBits;
+  readonly dtype: 'int8' | 'uint8';
+}
+
+const NARROW_TYPES: Partial<Record<TensorProto_DataType, NarrowType>> = {
+  [TensorProto_DataType.INT4]: { bits: 4, dtype: 'int8' },
+  [TensorProto_DataType.UINT4]: { bits: 4, dtype: 'uint8' },
+  [TensorProto_DataType.INT2]: { bits: 2, dtype: 'int8' },
+  [TensorProto_DataType.UINT2]: { bits: 2, dtype: 'uint8' },
+};
+
+export const narrowTypeOf = (code: number): NarrowType | undefined => NARROW_TYPES[code as TensorProto_DataType];
+
 /** The type that ONNX gives the number `code`. */
 export function dtypeOf(code: number): DType {
   const dtype = DTYPES[code as TensorProto_DataType];
   if (dtype) return dtype;
   const name = TensorProto_DataType[code]?.toLowerCase() ?? `number ${code}`;
-  throw new TopiError('unsupported', `the element type ${name} is not supported`);
+  const except = narrowTypeOf(code) ? ', except in constants and as the result of QuantizeLinear' : '';
+  throw new TopiError('unsupported', `the element type ${name} is not supported${except}`);
 }
 
 function checkedShape(dims: readonly bigint[]): number[] {
@@ -86,9 +107,10 @@ function listedElements(proto: TensorProto, dtype: DType): readonly Scalar[] {
 }
 
 /** The values of a stored tensor. */
-export function decodeTensor(proto: TensorProto, readBeside: ReadBeside): TensorValue {
-  const dtype = dtypeOf(proto.dataType);
-  const shape = checkedShape(proto.dims);
+export const decodeTensor = (proto: TensorProto, readBeside: ReadBeside): TensorValue =>
+  decodeAs(dtypeOf(proto.dataType), checkedShape(proto.dims), proto, readBeside);
+
+function decodeAs(dtype: DType, shape: readonly number[], proto: TensorProto, readBeside: ReadBeside): TensorValue {
   const size = elementCount(shape) * bytesOf(dtype);
   const isExternal = proto.dataLocation === TensorProto_DataLocation.EXTERNAL;
   const raw = isExternal ? externalBytes(proto, size, readBeside) : inlineBytes(proto, dtype);
@@ -101,6 +123,22 @@ export function decodeTensor(proto: TensorProto, readBeside: ReadBeside): Tensor
   const value = zeros(dtype, shape);
   value.data.set(listed as never);
   return tensorOver(dtype, shape, bytesIn(value));
+}
+
+/** A stored tensor as a constant. Narrow integers stay packed, behind a stage that unpacks them. */
+export function storedConstant(proto: TensorProto, name: string, readBeside: ReadBeside): Tensor | Narrow {
+  const narrow = narrowTypeOf(proto.dataType);
+  if (!narrow) return constant(decodeTensor(proto, readBeside), { name });
+  const { bits, dtype } = narrow;
+  const [shape, perByte] = [checkedShape(proto.dims), 8 / bits];
+  // The elements are packed as one run, so a row may start inside a byte.
+  const hasWholeRows = (shape.at(-1) ?? 1) % perByte === 0;
+  const [rows, count] = hasWholeRows ? [shape.slice(0, -1), shape[shape.length - 1]] : [[], elementCount(shape)];
+  const packed = constant(decodeAs('uint8', [...rows, Math.ceil(count / perByte)], proto, readBeside), { name });
+  return originScope({ node: name, operator: 'unpack_bits' }, () => {
+    const levels = topi.unpackBits(packed, { bits, signed: dtype === 'int8', count });
+    return withBits(hasWholeRows ? levels : topi.reshape(levels, { shape }), bits);
+  });
 }
 
 /** A sparse tensor, written out. Its indices are row-major positions, or one row of coordinates for each value. */

@@ -5,7 +5,6 @@ import { scalarsOf } from '../../../ir/scalar.ts';
 import { TopiError } from '../../../support/errors.ts';
 import { abs, ceil, isnan } from '../../../te/functions.ts';
 import { sizeOf } from '../../../te/size-of.ts';
-import { constant } from '../../../te/sources.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 import * as topi from '../../../topi/index.ts';
 import { checkRank } from '../../../topi/parts/checks.ts';
@@ -58,8 +57,7 @@ function range(node: OnnxNode): Tensor {
 }
 
 export const CREATION: Converters = {
-  Constant: (node) =>
-    constant(node.tensor(VALUE_ATTRIBUTES.find((name) => node.has(name)) ?? 'value'), { name: node.outputName }),
+  Constant: (node) => node.constant(VALUE_ATTRIBUTES.find((name) => node.has(name)) ?? 'value'),
   ConstantOfShape: (node) => {
     const fill = node.tensor('value', zeros('float32', [1]));
     if (fill.data.length !== 1) throw new TopiError('shape', `needs one element as its value, not ${fill.data.length}`);

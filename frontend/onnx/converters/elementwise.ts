@@ -4,7 +4,8 @@ import type { Tensor } from '../../../te/tensor.ts';
 import * as topi from '../../../topi/index.ts';
 import { mapElements } from '../../../topi/parts/stage.ts';
 import type { Converter, Converters, OnnxNode } from '../node.ts';
-import { castTo, scalarOf, viaFloats } from './operands.ts';
+import { withBits } from '../values/narrow.ts';
+import { castTo, levelsAt, scalarOf, viaFloats } from './operands.ts';
 
 const unary =
   (apply: (x: Tensor) => Tensor): Converter =>
@@ -56,7 +57,7 @@ export const ELEMENTWISE: Converters = {
   Exp: unary(topi.exp),
   Floor: unary(topi.floor),
   HardSwish: unary(topi.hardSwish),
-  Identity: (node) => node.anyInput(0),
+  Identity: (node) => (node.bitsOf(0) ? withBits(node.input(0), node.bitsOf(0)) : node.anyInput(0)),
   IsNaN: unary(topi.isnan),
   Log: unary(topi.log),
   Mish: unary(topi.mish),
@@ -100,10 +101,10 @@ export const ELEMENTWISE: Converters = {
     mapElements([node.input(0)], (x) => bitcast(x.dtype === 'bool' ? x.cast('uint8') : x, node.dtype('to'))),
   Cast: (node) => {
     node.ignore(...FLOAT8_ATTRIBUTES);
-    return castTo(node.input(0), node.dtype('to'));
+    return castTo(levelsAt(node, 0), node.dtype('to'));
   },
   CastLike: (node) => {
     node.ignore(...FLOAT8_ATTRIBUTES);
-    return castTo(node.input(0), node.input(1).dtype);
+    return castTo(levelsAt(node, 0), node.input(1).dtype);
   },
 };

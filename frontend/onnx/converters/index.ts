@@ -11,6 +11,7 @@ import { ELEMENTWISE } from './elementwise.ts';
 import { FILTERING } from './filtering.ts';
 import { INDEXING } from './indexing.ts';
 import { LOSS } from './loss.ts';
+import { MICROSOFT_CONVERTERS, MICROSOFT_DOMAIN } from './microsoft/index.ts';
 import { ML_CONVERTERS, ML_DOMAIN } from './ml/index.ts';
 import { NORMALIZATION } from './normalization.ts';
 import { POOLING } from './pooling.ts';
@@ -54,6 +55,7 @@ export const CONVERTERS: ReadonlyMap<string, Converter> = new Map(
 /** The converters of ONNX's further domains. */
 const DOMAINS: ReadonlyMap<string, ReadonlyMap<string, Converter>> = new Map([
   [ML_DOMAIN, ML_CONVERTERS],
+  [MICROSOFT_DOMAIN, MICROSOFT_CONVERTERS],
   ['ai.onnx.preview', new Map([['FlexAttention', flexAttention]])],
 ]);
 

@@ -1,18 +1,35 @@
 import { constantOf } from '../../../ir/construct.ts';
-import { type DType, isFloat } from '../../../ir/dtype.ts';
+import { type DType, elementCount, isFloat } from '../../../ir/dtype.ts';
 import type { Expr } from '../../../ir/expr.ts';
 import { type Requirement, requirement } from '../../../ir/requirement.ts';
-import { expandSizes, type Shape, sameDim, sameShape } from '../../../ir/shape.ts';
+import { expandSizes, type Shape, sameDim, sameShape, toShape } from '../../../ir/shape.ts';
 import { constant } from '../../../te/sources.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 import * as topi from '../../../topi/index.ts';
 import { isOne } from '../../../topi/parts/extent.ts';
 import { stage } from '../../../topi/parts/stage.ts';
 
+import type { Converter, OnnxNode } from '../node.ts';
+import { withBits } from '../values/narrow.ts';
+
 // Ways to bring a node's inputs into the form that `topi` takes.
 
 /** `x` in `dtype`; `x` itself if it has that type. */
 export const castTo = (x: Tensor, dtype: DType): Tensor => (x.dtype === dtype ? x : topi.cast(x, { dtype }));
+
+/** The converter of an operator that only moves the elements of its first input, and so keeps narrow integers narrow. */
+export const moving =
+  (move: (node: OnnxNode) => Tensor): Converter =>
+  (node) => {
+    const bits = node.bitsOf(0);
+    return withBits(move(node), bits);
+  };
+
+/** An input whose elements are only looked at, and so may be narrow integers. */
+export function levelsAt(node: OnnxNode, position: number): Tensor {
+  node.bitsOf(position);
+  return node.input(position);
+}
 
 /** Applies a function of floats to a tensor that may hold integers, whose result then truncates. */
 export function viaFloats(x: Tensor, apply: (x: Tensor) => Tensor): Tensor {
@@ -24,14 +41,17 @@ export function requiring(x: Tensor, requirements: readonly Requirement[]): Tens
   return requirements.length === 0 ? x : stage(x.shape, (indices) => x.at(...indices), { requirements });
 }
 
-/** A tensor of one element, at rank 0. Exporters often write a scalar as a list of one. */
-export function scalarOf(x: Tensor): Tensor {
-  if (x.rank === 0) return x;
+/** `x` in `shape`. A constant stays a constant, over the same data. */
+export function reshaped(x: Tensor, shape: readonly number[]): Tensor {
+  if (sameShape(x.shape, toShape(shape))) return x;
   const { op, name } = x;
-  return op.kind === 'constant' && x.shape.every(isOne)
-    ? constant({ ...op.value, shape: [] }, { name })
-    : topi.reshape(x, { shape: [] });
+  return op.kind === 'constant' && op.value.data.length === elementCount(shape)
+    ? constant({ ...op.value, shape }, { name })
+    : topi.reshape(x, { shape });
 }
+
+/** A tensor of one element, at rank 0. Exporters often write a scalar as a list of one. */
+export const scalarOf = (x: Tensor): Tensor => reshaped(x, []);
 
 /** Whether `dim` is `other` but for an upper limit above 1. Then the two broadcast only where they are equal. */
 function isLimited(dim: Expr, other: Expr): boolean {

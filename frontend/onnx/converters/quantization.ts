@@ -1,24 +1,41 @@
 import type { DType } from '../../../ir/dtype.ts';
+import { TopiError } from '../../../support/errors.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 import * as topi from '../../../topi/index.ts';
 import { isOne } from '../../../topi/parts/extent.ts';
 import type { Converters, OnnxNode } from '../node.ts';
+import { narrowTypeOf } from '../tensors.ts';
+import { type Narrow, withBits } from '../values/narrow.ts';
 import { convolutionAttrs } from './convolution.ts';
-import { castTo, scalarOf } from './operands.ts';
+import { castTo, levelsAt, scalarOf } from './operands.ts';
 import { weightsAt } from './window.ts';
 
 /** An attribute that names a type, where 0 means none. */
 const optionalType = (node: OnnxNode, name: string): DType | undefined =>
   node.int(name, 0) ? node.dtype(name) : undefined;
 
-function layoutOf(node: OnnxNode): { axis: number; blockSize: number; dtype?: DType } {
-  return { axis: node.int('axis', 1), blockSize: node.int('block_size', 0), dtype: optionalType(node, 'output_dtype') };
+function layoutOf(node: OnnxNode): { axis: number; blockSize: number } {
+  return { axis: node.int('axis', 1), blockSize: node.int('block_size', 0) };
 }
 
-function quantize(node: OnnxNode): Tensor {
+function quantize(node: OnnxNode): Tensor | Narrow {
   node.ignore('saturate'); // it concerns only 8-bit floats
   const scale = castTo(node.input(1), optionalType(node, 'precision') ?? node.input(1).dtype);
-  return topi.quantize(node.input(0), scale, node.optionalInput(2), layoutOf(node));
+  const asked = narrowTypeOf(node.int('output_dtype', 0));
+  const [dtype, zeroBits] = [asked?.dtype ?? optionalType(node, 'output_dtype'), node.bitsOf(2)];
+  if (dtype && node.hasInput(2) && asked?.bits !== zeroBits)
+    throw new TopiError('type', 'needs a zero point of its output_dtype');
+  const levels = topi.quantize(node.input(0), scale, node.optionalInput(2), { ...layoutOf(node), dtype });
+  const bits = asked?.bits ?? zeroBits;
+  if (!bits) return levels;
+  const min = levels.dtype === 'int8' ? -(2 ** (bits - 1)) : 0;
+  return withBits(topi.clip(levels, { min, max: min + 2 ** bits - 1 }), bits);
+}
+
+function dequantize(node: OnnxNode): Tensor {
+  const zero = node.hasInput(2) ? levelsAt(node, 2) : undefined;
+  const dtype = optionalType(node, 'output_dtype');
+  return topi.dequantize(levelsAt(node, 0), node.input(1), zero, { ...layoutOf(node), dtype });
 }
 
 /** A scale that is a scalar, or that broadcasts to a product's result along the axis that `trailing` others follow. */
@@ -57,7 +74,7 @@ function quantizedConvolution(node: OnnxNode): Tensor {
 export const QUANTIZATION: Converters = {
   ConvInteger: (node) =>
     integerConvolution(node, node.input(0), weightsAt(node, 1), node.optionalInput(2), node.optionalInput(3)),
-  DequantizeLinear: (node) => topi.dequantize(node.input(0), node.input(1), node.optionalInput(2), layoutOf(node)),
+  DequantizeLinear: dequantize,
   DynamicQuantizeLinear: (node) => topi.dynamicQuantize(node.input(0)),
   MatMulInteger: (node) =>
     topi.matmulInteger(node.input(0), node.input(1), node.optionalInput(2), node.optionalInput(3)),

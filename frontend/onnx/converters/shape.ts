@@ -8,7 +8,7 @@ import * as topi from '../../../topi/index.ts';
 import { freeExtentsStay, perAxis } from '../../../topi/parts/checks.ts';
 import { stage } from '../../../topi/parts/stage.ts';
 import type { Converter, Converters, OnnxNode } from '../node.ts';
-import { broadcastable } from './operands.ts';
+import { broadcastable, levelsAt, moving } from './operands.ts';
 import { withRestFilled, withZerosCopied } from './reshape-target.ts';
 
 /** Extents as a vector. It reads no tensor, so whatever is computed from it can be folded. */
@@ -56,14 +56,18 @@ const blocks =
     move(node.input(0), { blockSize: node.int('blocksize'), mode: node.choice('mode', ['DCR', 'CRD']) });
 
 export const SHAPE: Converters = {
-  Shape: (node) => listed(node.input(0).shape.slice(node.int('start', 0), node.int('end', Infinity))),
-  Size: (node) => stage([], () => volume(node.input(0).shape).cast('int64')),
-  Reshape: reshape,
-  Flatten: flatten,
+  Shape: (node) => listed(levelsAt(node, 0).shape.slice(node.int('start', 0), node.int('end', Infinity))),
+  Size: (node) => stage([], () => volume(levelsAt(node, 0).shape).cast('int64')),
+  Reshape: moving(reshape),
+  Flatten: moving(flatten),
   Expand: expand,
-  Squeeze: squeeze,
-  Unsqueeze: (node) => topi.expandDims(node.input(0), { axis: node.opset < 13 ? node.ints('axes') : node.numbers(1) }),
-  Transpose: (node) => topi.transpose(node.input(0), { axes: node.has('perm') ? node.ints('perm') : undefined }),
+  Squeeze: moving(squeeze),
+  Unsqueeze: moving((node) =>
+    topi.expandDims(node.input(0), { axis: node.opset < 13 ? node.ints('axes') : node.numbers(1) }),
+  ),
+  Transpose: moving((node) =>
+    topi.transpose(node.input(0), { axes: node.has('perm') ? node.ints('perm') : undefined }),
+  ),
   Tile: (node) => topi.tile(node.input(0), { repeats: perAxis('repeats', node.dims(1), node.input(0).rank) }),
   DepthToSpace: blocks(topi.depthToSpace),
   SpaceToDepth: blocks(topi.spaceToDepth),
