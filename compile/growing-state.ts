@@ -5,7 +5,7 @@ import type { Expr } from '../ir/expr.ts';
 import type { State } from '../ir/program.ts';
 import { type Shape, symbolsIn, volume } from '../ir/shape.ts';
 import { quote } from '../support/errors.ts';
-import { appendingTo, originalOf } from '../te/appending.ts';
+import { appendingToState, originalOf } from '../te/appending.ts';
 import { axesFor } from '../te/compute.ts';
 import { lateSize } from '../te/control.ts';
 import { Compute, type Labels } from '../te/definition.ts';
@@ -36,7 +36,7 @@ export function growingState(input: Tensor, output: Tensor): GrowingState | unde
   if (!isSettled(output) || symbolsIn(output.shape).some(({ isLate }) => isLate)) return undefined;
   const original = originalOf(output);
   if (original) return growingState(input, original);
-  const appending = appendingTo(input, output);
+  const appending = appendingToState(input, output);
   if (!appending) return undefined;
   const { stage, axis, piece } = appending;
   const capacity = lateSize(`${input.name}.capacity`);

@@ -13,6 +13,22 @@ export interface Appending {
   readonly piece: Tensor;
 }
 
+const declared = new WeakMap<Tensor, Appending & { readonly base: Tensor }>();
+
+/**
+ * Says that `longer` usually just appends to `base`, although its formula allows more. Where `base` is state, `piece`
+ * takes its place, and so must fail any run in which the two would differ.
+ */
+export function declareAppending(longer: Tensor, base: Tensor, axis: number, piece: Tensor): void {
+  declared.set(longer, { stage: computeOf(longer) as Compute, axis, piece, base });
+}
+
+/** How `next` appends to the state `base`, by its formula or by its operator's word. */
+export function appendingToState(base: Tensor, next: Tensor): Appending | undefined {
+  const claim = declared.get(next);
+  return claim?.base === base ? claim : appendingTo(base, next);
+}
+
 const readsAtOwnIndex = (value: Expr, axes: readonly Axis[]): Tensor | undefined =>
   value.kind === 'load' && value.indices.length === axes.length && value.indices.every((at, i) => isAxis(at, axes[i]))
     ? (value.source as Tensor)

@@ -29,9 +29,11 @@ export const fed = (value, free) => ({ fed: value, free });
 
 /**
  * The model of one node, and inputs for it. An operand is a shape, for a random input; or `fed(tensor)`; or else an
- * initialiser. With `isFree` the inputs' extents are symbols, equal ones the same.
+ * initialiser. With `isFree` the inputs' extents are symbols, equal ones the same. `declares` gives the outputs the type
+ * `dtype`, for a node whose types ONNX Runtime cannot infer.
  */
-export function modelOfNode({ type, operands, attrs, outputs = ['y'], opset = 21, dtype = 'float32' }, isFree) {
+export function modelOfNode(call, isFree) {
+  const { type, operands, attrs, outputs = ['y'], opset = 21, dtype = 'float32', declares } = call;
   const [declared, inputs, initializers] = [{}, {}, {}];
   const names = operands.map((operand, i) => (operand ? `x${i}` : ''));
   for (const [i, given] of operands.entries()) {
@@ -44,7 +46,9 @@ export function modelOfNode({ type, operands, attrs, outputs = ['y'], opset = 21
   }
   const nodes = [node(type, names, outputs, attrs)];
   const spec = { opset, domains: ['com.microsoft'], inputs: declared, initializers, nodes };
-  return { model: onnxModel({ ...spec, outputs: outputs.filter(Boolean) }), inputs };
+  const results = outputs.filter(Boolean);
+  const typed = Object.fromEntries(results.map((name) => [name, { dtype }]));
+  return { model: onnxModel({ ...spec, outputs: declares ? typed : results }), inputs };
 }
 
 /** The outputs of the bytes `model`, built for `target`. */

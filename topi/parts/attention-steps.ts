@@ -32,6 +32,10 @@ export interface AttentionAttrs {
   readonly offset: DimLike;
   readonly leftWindow?: number;
   readonly rightWindow?: number;
+  /** A further condition for a query to see a key. */
+  readonly sees?: (batch: Expr, query: Expr, key: Expr) => Expr;
+  /** Whether every query may be taken to see some key. One that sees none then gives NaN. */
+  readonly seesSomeKey?: boolean;
   /** Makes the weights from the scores, in the same type and shape. It is `softmax` unless given. */
   readonly normalize?: (scores: Tensor) => Tensor;
 }
@@ -67,14 +71,19 @@ function products({ q, k, v }: AttentionOperands): Tensor {
 function biasFor(scores: Tensor, { mask, lengths }: AttentionOperands, attrs: AttentionAttrs): Tensor | undefined {
   const right = attrs.causal ? 0 : attrs.rightWindow;
   const left = attrs.leftWindow;
-  if (!mask && !lengths && left === undefined && right === undefined) return undefined;
+  if (!mask && !lengths && !attrs.sees && left === undefined && right === undefined) return undefined;
   const [batch, heads, queries, keys] = scores.shape;
   const requirements = [
     ...(mask ? broadcastsTo(mask.shape, scores.shape) : []),
     ...(lengths ? equalExtents(lengths.shape[0], batch, 'needs a length for each batch') : []),
   ];
   const variesAlong = (axis: number): boolean => (mask?.shape.at(axis - 4) ?? int(1)) !== int(1);
-  const shape: Shape = [lengths || variesAlong(0) ? batch : int(1), variesAlong(1) ? heads : int(1), queries, keys];
+  const shape: Shape = [
+    lengths || attrs.sees || variesAlong(0) ? batch : int(1),
+    variesAlong(1) ? heads : int(1),
+    queries,
+    keys,
+  ];
   const body = (indices: Expr[]): Expr => {
     const [b, , i, j] = indices;
     const length = lengths?.at(b).cast('int32');
@@ -82,6 +91,7 @@ function biasFor(scores: Tensor, { mask, lengths }: AttentionOperands, attrs: At
     const entry = mask?.at(...broadcastIndices(indices, mask.shape, shape));
     const visible = [
       length && j.lt(length),
+      attrs.sees?.(b, i, j),
       left === undefined ? undefined : distance.le(left),
       right === undefined ? undefined : distance.ge(-right),
       entry?.dtype === 'bool' ? entry : undefined,
@@ -114,8 +124,8 @@ export function attend(operands: AttentionOperands, attrs: AttentionAttrs): Atte
 
   // A query that sees no key gives zeros. Putting that right afterwards leaves the softmax in its plain form.
   const seesFirstKey =
-    !mask && !lengths && attrs.leftWindow === undefined && proves(toExpr(attrs.offset, 'int32').ge(0));
-  if (!bias || seesFirstKey) return { scores, capped, biased, weights, output };
+    !mask && !lengths && !attrs.sees && attrs.leftWindow === undefined && proves(toExpr(attrs.offset, 'int32').ge(0));
+  if (!bias || attrs.seesSomeKey || seesFirstKey) return { scores, capped, biased, weights, output };
   const greatest = max(bias, { axis: -1, keepdims: true });
   const blank = (rows: Tensor): Tensor => mapElements([greatest, rows], (most, x) => select(most.eq(-Infinity), 0, x));
   return { scores, capped, biased, weights: blank(weights), output: blank(output) };

@@ -1,7 +1,7 @@
-import { ifThenElse, int } from '../../../ir/construct.ts';
+import { ifThenElse } from '../../../ir/construct.ts';
 import type { Expr } from '../../../ir/expr.ts';
 import { requirement } from '../../../ir/requirement.ts';
-import { dimension, sameDim } from '../../../ir/shape.ts';
+import { sameDim } from '../../../ir/shape.ts';
 import { TopiError } from '../../../support/errors.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 import * as topi from '../../../topi/index.ts';
@@ -10,21 +10,14 @@ import { checkRank, equalExtents } from '../../../topi/parts/checks.ts';
 import { isOne } from '../../../topi/parts/extent.ts';
 import { stage } from '../../../topi/parts/stage.ts';
 import { type Converters, type OnnxNode, tensorsOnly } from '../node.ts';
+import { headsFirst, joinHeads, rotated, splitHeads } from './heads.ts';
 import { castTo, requiring } from './operands.ts';
-
-const SWAP_HEADS_AND_POSITIONS = { axes: [0, 2, 1, 3] };
-
-/** (batch, positions, heads × depth) as (batch, positions, heads, depth). */
-function splitHeads(x: Tensor, heads: number): Tensor {
-  if (heads < 1 || heads >= 2 ** 31) throw new TopiError('shape', `cannot have ${heads} heads`);
-  return topi.reshape(x, { shape: [x.shape[0], x.shape[1], heads, x.shape[2].floorDiv(heads)] });
-}
 
 /** An input as (batch, heads, positions, depth). At rank 3, `attribute` says how many heads it has. */
 function byHead(node: OnnxNode, position: number, attribute: string): Tensor {
   const x = node.input(position);
   checkRank(`its input ${position + 1}`, x, 3, 4);
-  if (x.rank === 3) return topi.transpose(splitHeads(x, node.int(attribute)), SWAP_HEADS_AND_POSITIONS);
+  if (x.rank === 3) return headsFirst(x, node.int(attribute));
   node.ignore(attribute);
   return x;
 }
@@ -70,10 +63,7 @@ function attention(node: OnnxNode): (Tensor | undefined)[] {
   );
   const shown = [steps.scores, steps.capped, steps.biased, steps.weights][node.int('qk_matmul_output_mode', 0)];
   if (!shown) throw new TopiError('model', 'needs a qk_matmul_output_mode from 0 to 3');
-  const [batch, heads, queries, depth] = steps.output.shape;
-  const joined = (): Tensor =>
-    topi.reshape(topi.transpose(steps.output, SWAP_HEADS_AND_POSITIONS), { shape: [batch, queries, heads.mul(depth)] });
-  return [node.input(0).rank === 3 ? joined() : steps.output, k, v, castTo(shown, q.dtype)];
+  return [node.input(0).rank === 3 ? joinHeads(steps.output) : steps.output, k, v, castTo(shown, q.dtype)];
 }
 
 /** `x` after the subgraph `name`, if the node has it. */
@@ -104,18 +94,11 @@ function rotaryEmbedding(node: OnnxNode): Tensor {
   checkRank('its input', given, 3, 4);
   node.ignore('num_heads');
   const x = given.rank === 3 ? splitHeads(given, node.int('num_heads')) : given;
-  const rotated = node.int('rotary_embedding_dim', 0);
-  const [cos, sin] = [1, 2].map((position) => {
-    const table = positions ? topi.take(node.input(position), positions) : node.input(position);
-    checkRank('the angles of its positions', table, 3);
-    const wanted = rotated ? dimension(rotated) : x.shape[3];
-    const requirements = equalExtents(table.shape[2].mul(2), wanted, 'needs an angle for each pair that it rotates');
-    const headAxis = given.rank === 3 ? 2 : 1;
-    return stage(table.shape.toSpliced(headAxis, 0, int(1)), (at) => table.at(...at.toSpliced(headAxis, 1)), {
-      requirements,
-    });
-  });
-  const y = topi.rotaryEmbedding(x, cos, sin, { interleaved: node.flag('interleaved') });
+  const angles = [1, 2].map((position) =>
+    positions ? topi.take(node.input(position), positions) : node.input(position),
+  );
+  const rotation = { angles, interleaved: node.flag('interleaved'), width: node.int('rotary_embedding_dim', 0) };
+  const y = rotated(x, given.rank === 3 ? 2 : 1, rotation);
   return given.rank === 3 ? topi.reshape(y, { shape: given.shape }) : y;
 }
 

@@ -59,6 +59,8 @@ function convolution<Attrs>(
   };
 }
 
+export const conv = convolution(convolve, convolutionAttrs);
+
 function deformConv(node: OnnxNode): Tensor {
   const w = weightsAt(node, 1);
   const attrs = {
@@ -105,6 +107,6 @@ export const CONVOLUTION: Converters = {
   CausalConvWithState: causalConv,
   Col2Im: col2im,
   DeformConv: deformConv,
-  Conv: convolution(convolve, convolutionAttrs),
+  Conv: conv,
   ConvTranspose: convolution(convolveTransposed, transposedAttrs),
 };

@@ -11,7 +11,7 @@ import { ELEMENTWISE } from './elementwise.ts';
 import { FILTERING } from './filtering.ts';
 import { INDEXING } from './indexing.ts';
 import { LOSS } from './loss.ts';
-import { MICROSOFT_CONVERTERS, MICROSOFT_DOMAIN } from './microsoft/index.ts';
+import { MICROSOFT_CONVERTERS, MICROSOFT_DOMAIN, UNOFFICIAL_CONVERTERS } from './microsoft/index.ts';
 import { ML_CONVERTERS, ML_DOMAIN } from './ml/index.ts';
 import { NORMALIZATION } from './normalization.ts';
 import { POOLING } from './pooling.ts';
@@ -56,6 +56,7 @@ export const CONVERTERS: ReadonlyMap<string, Converter> = new Map(
 const DOMAINS: ReadonlyMap<string, ReadonlyMap<string, Converter>> = new Map([
   [ML_DOMAIN, ML_CONVERTERS],
   [MICROSOFT_DOMAIN, MICROSOFT_CONVERTERS],
+  ['', UNOFFICIAL_CONVERTERS],
   ['ai.onnx.preview', new Map([['FlexAttention', flexAttention]])],
 ]);
 

@@ -18,7 +18,7 @@ function workingType(node: OnnxNode): DType {
 }
 
 /** The first `count` inputs in the working type. */
-function widened(node: OnnxNode, count: number): Tensor[] {
+export function widened(node: OnnxNode, count: number): Tensor[] {
   if (node.hasInput(count)) throw new TopiError('model', `has more than ${count} inputs`);
   const dtype = workingType(node);
   return Array.from({ length: count }, (_, i) => castTo(node.input(i), dtype));

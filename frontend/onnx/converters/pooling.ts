@@ -9,10 +9,16 @@ import { avgPool, maxPool } from '../../../topi/parts/pool.ts';
 import type { Converters, OnnxNode } from '../node.ts';
 import { perAxisInts, type Window, windowOver } from './window.ts';
 
-function poolAttrs(node: OnnxNode): Window & { readonly poolSize: readonly number[]; readonly ceilMode: boolean } {
+function poolAttrs(
+  node: OnnxNode,
+  x = node.input(0),
+): Window & { readonly poolSize: readonly number[]; readonly ceilMode: boolean } {
   const poolSize = node.ints('kernel_shape');
-  return { ...windowOver(node, node.input(0), poolSize.map(dimension)), poolSize, ceilMode: node.flag('ceil_mode') };
+  return { ...windowOver(node, x, poolSize.map(dimension)), poolSize, ceilMode: node.flag('ceil_mode') };
 }
+
+export const averagePool = (node: OnnxNode, x: Tensor): Tensor =>
+  avgPool(x, { ...poolAttrs(node, x), countIncludePad: node.flag('count_include_pad') });
 
 /** The indices count in the shape that the attributes imply. A larger `output_shape` adds zeros at the ends. */
 function maxUnpool(node: OnnxNode): Tensor {
@@ -44,8 +50,7 @@ function roiAlign(node: OnnxNode): Tensor {
 export const POOLING: Converters = {
   MaxUnpool: maxUnpool,
   RoiAlign: roiAlign,
-  AveragePool: (node) =>
-    avgPool(node.input(0), { ...poolAttrs(node), countIncludePad: node.flag('count_include_pad') }),
+  AveragePool: (node) => averagePool(node, node.input(0)),
   LpPool: (node) => topi.lpPool(node.input(0), { ...poolAttrs(node), p: node.int('p', 2) }),
   MaxPool: (node) => {
     const [x, attrs, columnMajor] = [node.input(0), poolAttrs(node), node.flag('storage_order')];

@@ -9,7 +9,7 @@ import { viaFloats } from './operands.ts';
 const scaled = (x: Tensor, factor: number): Tensor =>
   factor === 1 ? x : viaFloats(x, (real) => mapInFloat32([real], (v) => v.mul(factor)));
 
-function gemm(node: OnnxNode): Tensor {
+export function gemm(node: OnnxNode): Tensor {
   const [a, b, c] = [node.input(0), node.input(1), node.optionalInput(2)];
   checkRank('A', a, 2);
   checkRank('B', b, 2);

@@ -39,7 +39,7 @@ function dequantize(node: OnnxNode): Tensor {
 }
 
 /** A scale that is a scalar, or that broadcasts to a product's result along the axis that `trailing` others follow. */
-function scaleAt(node: OnnxNode, position: number, trailing = 0): Tensor {
+export function scaleAt(node: OnnxNode, position: number, trailing = 0): Tensor {
   const given = node.input(position);
   if (given.shape.every(isOne)) return castTo(scalarOf(given), 'float32');
   const scale = castTo(given, 'float32');
