@@ -17,6 +17,7 @@ export type { DType, GivenTensor, TensorValue } from './ir/dtype.ts';
 export type { CudaImplementation, Intrinsic, TileText } from './ir/intrinsic.ts';
 export { fromBfloat16Bits, fromFloat16Bits, toBfloat16Bits, toFloat16Bits } from './ir/scalar.ts';
 export { tensorOf } from './ir/tensor-of.ts';
+export type { DrawOptions } from './report/drawable.ts';
 export type { AccessCounts, CountOptions, LaunchCounts, Resources } from './runtime/counts.ts';
 export type { Manifest } from './runtime/manifest.ts';
 export type { CudaModel, Model, PreparedRun, RunOptions, Stream, WasmLoadOptions, WasmModel } from './runtime/model.ts';

@@ -1,7 +1,7 @@
 import { basename, dirname, extname, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { InferredOptionTypes, Options } from 'yargs';
-import type { Built } from '../compile/build.ts';
+import type { Artifact, Built } from '../compile/build.ts';
 import type { BuildOptions } from '../compile/build-options.ts';
 import type { Graph } from '../graph/graph.ts';
 import { printStmt } from '../ir/print-stmt.ts';
@@ -10,6 +10,7 @@ import { buildWith, readGraph } from '../node/api.ts';
 import { readUserFile } from '../node/read-file.ts';
 import { replaceFiles } from '../node/replace-files.ts';
 import { DRAWING_FORMATS, type DrawingFormat } from '../report/draw.ts';
+import type { DrawOptions } from '../report/drawable.ts';
 import { inContext, quote, TopiError } from '../support/errors.ts';
 import { suggestion } from '../support/spelling.ts';
 import { warn } from '../support/warnings.ts';
@@ -87,6 +88,16 @@ export async function readModel(path: string, flags: BuildFlags): Promise<Graph>
   return graph;
 }
 
+/** Writes the drawing that `--draw` asks for. */
+export async function drawIfAsked(
+  artifact: Artifact,
+  { draw: path }: BuildFlags,
+  options?: DrawOptions,
+): Promise<void> {
+  if (path === undefined) return;
+  await replaceFiles(dirname(path), new Map([[basename(path), await artifact.draw(drawingFormat(path), options)]]));
+}
+
 /** Builds with a progress bar, and gives the reports that the flags ask for. */
 export async function buildAndReport(graph: Graph, options: BuildOptions, flags: BuildFlags): Promise<Built> {
   const wanted = flags.dump ?? [];
@@ -108,9 +119,6 @@ export async function buildAndReport(graph: Graph, options: BuildOptions, flags:
   }
   dumps.forEach(print);
   if (flags.explain) print(built.artifact.explain(terminalWidth()));
-  if (flags.draw !== undefined) {
-    const drawing = await built.artifact.draw(drawingFormat(flags.draw));
-    await replaceFiles(dirname(flags.draw), new Map([[basename(flags.draw), drawing]]));
-  }
+  await drawIfAsked(built.artifact, flags);
   return built;
 }

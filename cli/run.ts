@@ -1,5 +1,6 @@
 import { existsSync, statSync } from 'node:fs';
 import type { Argv, InferredOptionTypes } from 'yargs';
+import type { Artifact } from '../compile/build.ts';
 import { warnIfOtherTargets } from '../compile/build-options.ts';
 import { evaluate } from '../compile/evaluate.ts';
 import type { Graph } from '../graph/graph.ts';
@@ -16,7 +17,7 @@ import { suggestion } from '../support/spelling.ts';
 import { DEFAULT_TARGET, otherOwnerOf } from '../target/backends.ts';
 import { firstDifference } from '../tune/compare.ts';
 import { timeKernels } from '../tune/timing.ts';
-import { BUILD_FLAGS, buildAndReport, buildOptionsOf, dimsOf, readModel, shapesOf } from './building.ts';
+import { BUILD_FLAGS, buildAndReport, buildOptionsOf, dimsOf, drawIfAsked, readModel, shapesOf } from './building.ts';
 import { badUsage, soleArgument } from './command.ts';
 import { one, toggle } from './flags.ts';
 import { describeOutput, outputFiles } from './outputs.ts';
@@ -43,6 +44,7 @@ interface Runnable {
   readonly load: (options: { threads: number; emulate?: boolean }) => Promise<Model>;
   /** Absent for a folder. */
   readonly graph?: Graph;
+  readonly artifact?: Artifact;
   /** Sizes for random inputs, where the build has not taken them in. */
   readonly dims?: Dims;
 }
@@ -73,7 +75,7 @@ async function fromModel(path: string, flags: Flags): Promise<Runnable> {
   const options = buildOptionsOf({ ...flags, target: flags.target ?? implied });
   const graph = await readModel(path, flags);
   const { artifact } = await buildAndReport(graph, options, flags);
-  return { manifest: artifact.manifest, load: (how) => artifact.load(how), graph };
+  return { manifest: artifact.manifest, load: (how) => artifact.load(how), graph, artifact };
 }
 
 function maxTurnsOf({ 'max-turns': given }: Flags): number {
@@ -101,7 +103,7 @@ export async function runModelCommand(parser: Argv): Promise<void> {
   const [path, threads] = [soleArgument(flags._, 'a model or a folder'), running.threadsOf(flags)];
   const [maxTurns, files] = [maxTurnsOf(flags), running.readInputs(flags)];
   const isFolder = existsSync(path) && statSync(path).isDirectory();
-  const { manifest, load, graph, dims } = isFolder ? fromFolder(path, flags) : await fromModel(path, flags);
+  const { manifest, load, graph, artifact, dims } = isFolder ? fromFolder(path, flags) : await fromModel(path, flags);
   if (flags.emulate && otherOwnerOf('emulate', manifest.target))
     throw badUsage(`--emulate is for CUDA, and this build is for ${manifest.target}`);
   if (threads > 1) warnIfOtherTargets('threads', manifest.target);
@@ -134,8 +136,12 @@ export async function runModelCommand(parser: Argv): Promise<void> {
       print(describeOutput(name, outputs[name]));
     if (flags.check && graph) check(graph, inputs, outputs);
     if (counts) print(`\n${countersTable(counts, terminalWidth())}`);
-    else if (flags.profile)
-      print(`\n${profileTable(manifest, (await timeKernels([model], inputs, PROFILE_MS))[0], terminalWidth())}`);
+    else if (flags.profile) {
+      const [times] = await timeKernels([model], inputs, PROFILE_MS);
+      print(`\n${profileTable(manifest, times, terminalWidth())}`);
+      const sizes = Object.fromEntries(running.sizesGivenBy(manifest, inputs));
+      if (artifact) await drawIfAsked(artifact, flags, { times, sizes });
+    }
     if (flags.o) {
       const written = outputFiles(outputs);
       await replaceFiles(flags.o, written);

@@ -65,14 +65,20 @@ export const symbolSizes = (port: PortInfo, shape: readonly (number | string)[])
     typeof dim === 'string' && typeof shape[axis] === 'number' ? [[dim, shape[axis]]] : [],
   );
 
-/** `given`, and seeded values for the other inputs. A symbol that nothing gives a size is 1. */
-export function withRandomInputs(signature: Signature, given: Tensors, chosen: Dims = new Map()): Tensors {
-  const dims = new Map(chosen);
+/** The sizes that some inputs give to the symbols. */
+export function sizesGivenBy(signature: Signature, given: Tensors): Map<string, number> {
+  const dims = new Map<string, number>();
   for (const [name, { shape, data }] of Object.entries(given)) {
     const port = portNamed(signature, name);
     for (const [symbol, size] of symbolSizes(port, shape)) dims.set(symbol, size);
     if (port.binds !== undefined) dims.set(port.binds, Number(data[0]));
   }
+  return dims;
+}
+
+/** `given`, and seeded values for the other inputs. A symbol that nothing gives a size is 1. */
+export function withRandomInputs(signature: Signature, given: Tensors, chosen: Dims = new Map()): Tensors {
+  const dims = new Map([...chosen, ...sizesGivenBy(signature, given)]);
   for (const symbol of signature.symbols.filter((name) => !dims.has(name))) {
     note(`note: taking ${symbol} to be 1; choose its size with --dim ${symbol}=SIZE`);
     dims.set(symbol, 1);

@@ -1,11 +1,10 @@
 import type { FusionGroup } from '../fuse/report.ts';
-import type { Program } from '../ir/program.ts';
 import { type DrawingFormat, draw } from '../report/draw.ts';
+import type { Drawable, DrawOptions } from '../report/drawable.ts';
 import { explainGroups } from '../report/explain.ts';
 import type { CudaManifest, Manifest } from '../runtime/manifest.ts';
 import type { Model } from '../runtime/model.ts';
 import type { Package } from '../target/backend.ts';
-import { backendOf } from '../target/backends.ts';
 import type { Host } from './host.ts';
 
 /** A compiled model. */
@@ -21,23 +20,22 @@ export interface ArtifactOf<Described extends Manifest, Options, Loaded extends 
   /** The groups as a table of at most `width` columns, with the reason for each boundary. */
   explain(width?: number): string;
   /** The groups as a Graphviz source, a picture or a self-contained page. */
-  draw(format: DrawingFormat): Promise<string>;
+  draw(format: DrawingFormat, options?: DrawOptions): Promise<string>;
 }
 
 export function createArtifact<Described extends Manifest, Options, Loaded extends Model>(
   host: Host,
-  program: Program,
-  groups: readonly FusionGroup[],
+  drawable: Drawable,
   packaged: Package<Described, Options, Loaded>,
 ): ArtifactOf<Described, Options, Loaded> {
+  const { groups } = drawable;
   const manifest = { ...packaged.manifest, costs: groups.map(({ operations, bytes }) => ({ operations, bytes })) };
   return {
     manifest,
-    groups,
+    groups: groups.map(({ counts: _, ...plain }) => plain),
     write: async (folder) => host.writeBuild(folder, manifest, await packaged.files()),
     load: async (options) => packaged.load(options, manifest),
     explain: (width = 100) => explainGroups(groups, width, (manifest as Partial<CudaManifest>).launches),
-    draw: (format) =>
-      draw({ language: backendOf(manifest.target).language, program, groups, textOf: packaged.textOf }, format),
+    draw: (format, options) => draw(drawable, format, options),
   };
 }

@@ -1,9 +1,9 @@
 import { assembleGroup } from '../fuse/assembly/assemble.ts';
 import { fingerprint } from '../fuse/assembly/fingerprint.ts';
-import type { PlannedGroup } from '../fuse/copies.ts';
 import { describeFusion, describeGroup } from '../fuse/describe.ts';
 import { fuse } from '../fuse/fuse.ts';
-import type { FusionGroup } from '../fuse/report.ts';
+import { kernelNameOf } from '../fuse/kernel-name.ts';
+import type { CountedGroup } from '../fuse/report.ts';
 import { verifyStores } from '../fuse/verify.ts';
 import type { Graph } from '../graph/graph.ts';
 import { limitRequirements } from '../ir/arith/index-range.ts';
@@ -57,7 +57,7 @@ export interface LoweredGroups {
   readonly steps: readonly Step[];
   /** That each stored tensor has fewer than 2³¹ elements. One that is never stored may have more. */
   readonly requirements: readonly Requirement[];
-  readonly groups: readonly FusionGroup[];
+  readonly groups: readonly CountedGroup[];
   readonly tunables: readonly Tunable[];
 }
 
@@ -65,20 +65,8 @@ export const storageRequirements = (tensors: readonly Tensor[]): Requirement[] =
   [...new Set(tensors)].flatMap(({ name, shape }) => limitRequirements(quote(name), shape));
 
 const KEY_LENGTH = 24;
-const MAX_NAMED_OPERATORS = 4;
 
 const digest = (text: string): string => digestOf(new TextEncoder().encode(text), KEY_LENGTH);
-
-/** A name such as `conv2d_add_relu`, which is legal in C. */
-function nameOf({ plan }: PlannedGroup): { name: string } {
-  const operators = [...new Set(plan.members.map(({ labels }) => labels.origin?.operator ?? labels.name))];
-  const words = operators
-    .slice(0, MAX_NAMED_OPERATORS)
-    .join('_')
-    .replaceAll(/[^A-Za-z0-9]+/g, '_')
-    .slice(0, 48);
-  return { name: words.replace(/^[^A-Za-z]+|_+$/g, '') || 'kernel' };
-}
 
 /** Schedules a group by the first rule that fits, and by the next one too if that is better for some sizes. */
 function lowerByRules(
@@ -106,7 +94,9 @@ function lowerByRules(
 /** Fuses the graph, and schedules each group by the target's rules. Groups of one structure are lowered once. */
 export function automaticGroups(graph: Graph, target: Target, options: GroupOptions): LoweredGroups {
   const fusion = fuse(graph, target.limits, options.fuse);
-  const names = fusion.groups.map(nameOf).map(options.nameFor ?? uniqueNames());
+  const names = fusion.groups
+    .map(({ plan }) => ({ name: kernelNameOf(plan.members) }))
+    .map(options.nameFor ?? uniqueNames());
   const { known = new Map<string, KnownGroup>() } = options;
   const tunables: Tunable[] = [];
   const rules: string[] = [];

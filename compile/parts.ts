@@ -1,4 +1,4 @@
-import type { FusionGroup, GroupBoundary } from '../fuse/report.ts';
+import type { CountedGroup, GroupBoundary } from '../fuse/report.ts';
 import { lookUp } from '../fuse/table.ts';
 import type { Graph } from '../graph/graph.ts';
 import { isEarly, requirementsOf } from '../graph/interface.ts';
@@ -18,7 +18,7 @@ export interface LoweredGraph extends LoweredGroups {
 }
 
 interface Part {
-  readonly groups: readonly FusionGroup[];
+  readonly groups: readonly CountedGroup[];
   /** Why it is not one with the part before it. */
   readonly reason: string;
 }
@@ -87,7 +87,7 @@ export class Parts {
   }
 
   /** All the groups, with the edges between parts among their boundaries. */
-  groups(): FusionGroup[] {
+  groups(): CountedGroup[] {
     const writers = new Map<string, GroupBoundary[][]>();
     const verdict = lookUp(OPAQUE, INJECTIVE, OPAQUE);
     return this.#parts.flatMap(({ groups, reason }) => {

@@ -1,4 +1,4 @@
-import type { FusionGroup } from '../fuse/report.ts';
+import type { CountedGroup } from '../fuse/report.ts';
 import { shareCommonStages } from '../graph/common-stages.ts';
 import { foldConstants } from '../graph/fold-constants.ts';
 import { foldScales } from '../graph/fold-scales.ts';
@@ -39,7 +39,7 @@ export interface CompileOptions extends GroupOptions, TargetOptions {
 export interface Compiled {
   readonly program: Program;
   /** One for each of the program's groups. */
-  readonly groups: readonly FusionGroup[];
+  readonly groups: readonly CountedGroup[];
   readonly tunables: readonly Tunable[];
 }
 

@@ -81,6 +81,12 @@ function sourceOf(
 
 const extensionOf = (path: string): string => /\.([^./\\]*)$/.exec(path)?.[1].toLowerCase() ?? '';
 
+/** The file's name, with its folder's where it says as little as `model.onnx` does. */
+function modelNameOf(path: string): string {
+  const parts = plainName(path).split('/');
+  return parts.slice(/^(model|graph)\.\w+$/.test(parts[parts.length - 1]) ? -2 : -1).join('/');
+}
+
 /**
  * Reads a model: a `.json`, `.onnx` or `.tc` file, or its bytes. Dimensions that the options leave unbound stay
  * symbolic. What was legal but probably not meant is listed in the graph's `warnings`.
@@ -112,5 +118,6 @@ function readOn(host: Host, model: Parameters<ReadGraph>[0], options: ReadOption
     (message) => warnings.push(message),
     () => withOwnStreams(() => reader(source, options)),
   );
-  return { ...graph, warnings: [...new Set([...warnings, ...(graph.warnings ?? [])])] };
+  const named = path === undefined ? {} : { name: modelNameOf(path) };
+  return { ...graph, ...named, warnings: [...new Set([...warnings, ...(graph.warnings ?? [])])] };
 }

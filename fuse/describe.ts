@@ -1,36 +1,21 @@
-import { elementCount } from '../ir/dtype.ts';
-import { extentsOf, type Shape, staticBytes, staticShape } from '../ir/shape.ts';
-import { nodesOf } from '../ir/traverse.ts';
+import { nodesFoldedInto } from '../graph/folded-nodes.ts';
+import { printShape } from '../ir/shape.ts';
 import { type Compute, computeOf } from '../te/definition.ts';
 import type { Tensor } from '../te/tensor.ts';
 import { isAttention } from './attention.ts';
 import type { PlannedGroup } from './copies.ts';
+import { countsOf, eachCount, figureOf, formulaOf } from './counts.ts';
 import { dominantStagesIn, type Edge, edgeBetween, edgesIn } from './edges.ts';
-import { factsOf, isArithmetic, outsideInputs } from './facts.ts';
+import { outsideInputs } from './facts.ts';
 import type { Fusion } from './fuse.ts';
-import type { FusionGroup, GroupBoundary, GroupEdge, GroupMember } from './report.ts';
+import type { CountedGroup, FusionGroup, GroupBoundary, GroupEdge, GroupMember } from './report.ts';
 import { forbids } from './table.ts';
 
 const distinct = <T>(items: Iterable<T>): T[] => [...new Set(items)];
 
-/** NaN stands for a count that depends on a symbol, until it is reported as null. */
-const countOf = (shape: Shape): number => elementCount(staticShape(shape) ?? [Number.NaN]);
-const total = (counts: readonly number[]): number | null => {
-  const sum = counts.reduce((a, b) => a + b, 0);
-  return Number.isNaN(sum) ? null : sum;
-};
-
-const byteCounts = (tensors: readonly Tensor[]): number[] => tensors.map((tensor) => staticBytes(tensor) ?? Number.NaN);
-
-function operationsOf(stage: Compute): number {
-  const { axes, values, reduction } = stage.definition;
-  const inner = reduction ? [...reduction.sources, ...reduction.reducer.combined] : [];
-  const [once, each] = [values, inner].map((exprs) => nodesOf(exprs).filter(isArithmetic).length);
-  const [elements, points] = [axes, factsOf(stage).loops].map((loops) => countOf(extentsOf(loops)));
-  return once * elements + each * points;
-}
-
 const nodeOf = (tensor: Tensor): string => computeOf(tensor)?.name ?? tensor.name;
+
+const resultOf = ({ outputs: [{ dtype, shape }] }: Compute): string => dtype + printShape(shape);
 
 function membersOf(stages: readonly Compute[]): GroupMember[] {
   const byName = new Map<string, Compute[]>();
@@ -38,6 +23,7 @@ function membersOf(stages: readonly Compute[]): GroupMember[] {
   return [...byName].map(([name, own]) => ({
     name,
     operator: own[0].labels.origin?.operator ?? 'compute',
+    result: resultOf(own[own.length - 1]),
     tags: distinct(own.map(({ tag }) => tag)),
     reads: distinct(own.flatMap(({ inputs }) => inputs.map(nodeOf))).filter((read) => read !== name),
   }));
@@ -81,24 +67,37 @@ function mergesIn({ plan, results }: PlannedGroup, members: readonly Compute[]):
   ).map((edge) => ({ ...described(edge), merge: mergeAt(edge) }));
 }
 
+/** A pass that transforms a member's weights names its stages after that member, which was not folded. */
+function foldedInto(stages: readonly Compute[]): NonNullable<FusionGroup['folded']> {
+  const running = new Set(stages.map(({ name }) => name));
+  const all = stages.flatMap(({ name: into, inputs }) => nodesFoldedInto(inputs).map((node) => ({ ...node, into })));
+  const gone = all.filter(({ name, as }) => as === 'scale' || !running.has(name));
+  const scales = new Set(gone.flatMap(({ name, as }) => (as === 'scale' ? [name] : [])));
+  const told = gone.filter(({ name, as }) => as === 'scale' || !scales.has(name));
+  return [...new Map(told.map((node) => [node.name, node])).values()];
+}
+
 /** One group as data, without its edges. */
 export function describeGroup(
   name: string,
   rule: string,
   stages: readonly Compute[],
   stored: readonly Tensor[],
-): FusionGroup {
-  const inputs = outsideInputs(stages);
+): CountedGroup {
+  const [inputs, counts, folded] = [outsideInputs(stages), countsOf(stages, stored), foldedInto(stages)];
+  const figures = eachCount((key) => figureOf(counts[key]));
   return {
     name,
     stages: distinct(stages.map(({ labels: { name, part } }) => (part ? `${name}.${part}` : name))),
     members: membersOf(stages),
     inputs: distinct(inputs.map(nodeOf)),
+    weights: distinct(inputs.filter(({ op }) => op.kind === 'constant').map(nodeOf)),
     outputs: distinct(stored.map(nodeOf)),
     rule,
-    operations: total(stages.map(operationsOf)),
-    bytes: total(byteCounts([...inputs, ...stored])),
-    bytesUnfused: total(stages.flatMap((stage) => byteCounts([...stage.inputs, ...stage.outputs]))),
+    counts,
+    ...figures,
+    ...(Object.values(figures).includes(null) && { formulas: eachCount((key) => formulaOf(counts[key])) }),
+    ...(folded.length > 0 && { folded }),
     merges: [],
     boundaries: [],
   };
@@ -126,10 +125,10 @@ function withReshapes(groups: readonly PlannedGroup[], reshapes: Fusion['reshape
 
 /** The groups as data, given the name and the rule of each. */
 export function describeFusion(
-  { groups, reshapes, reasonBetween }: Fusion,
+  { groups, reshapes, explain }: Fusion,
   names: readonly string[],
   rules: readonly string[],
-): FusionGroup[] {
+): CountedGroup[] {
   const writers = new Map<Tensor, PlannedGroup[]>();
   for (const group of groups)
     for (const { into } of group.results) writers.set(into, [...(writers.get(into) ?? []), group]);
@@ -145,9 +144,7 @@ export function describeFusion(
         const source = dominantsOf.get(writer)?.get(producer);
         const edges = consumers.map((consumer) => edgeBetween(producer, consumer, source));
         for (const edge of distinctBy(({ consumer }) => consumer.name, edges))
-          boundaries
-            .get(writer)
-            ?.push({ ...described(edge), group: names[i], reason: reasonBetween(writer, group, edge) });
+          boundaries.get(writer)?.push({ ...described(edge), group: names[i], ...explain(writer, group, edge) });
       }
     }
   }

@@ -1,8 +1,8 @@
 import { INJECTIVE, OPAQUE } from '../tags/index.ts';
 import type { Compute } from '../te/definition.ts';
 import { isAttention } from './attention.ts';
-import { factsOf, nameOf, reduces } from './facts.ts';
-import { FUSION_TABLE, forbids, lookUp, NO_READ, type Verdict } from './table.ts';
+import { factsOf, reduces } from './facts.ts';
+import { lookUp, NO_READ, type Verdict } from './table.ts';
 
 // Applies the table to the edges of a group.
 
@@ -47,21 +47,11 @@ export function edgesIn(members: readonly Compute[]): Edge[] {
   );
 }
 
-const mention = (stage: Compute): string =>
-  stage.labels.widerTag ? `${nameOf(stage)} (declared ${stage.labels.widerTag})` : nameOf(stage);
-
-/** The table's reason for an edge, if its row forbids a merge. */
-export function refusalOf({ producer, dominant, consumer, verdict }: Edge): string | undefined {
-  const [, , , merge, why] = FUSION_TABLE[verdict.row - 1];
-  const link = producer.name === dominant.name ? '' : `, which ${nameOf(producer)} follows`;
-  return forbids(merge) ? `${mention(consumer)} cannot join ${mention(dominant)}${link}: ${why}` : undefined;
-}
-
-/** Why the table keeps `members` from being one kernel, if it does. Pairs that are `exempt` are not asked about. */
-export function refusalByTags(
+/** An edge for which the table keeps `members` from being one kernel. Pairs that are `exempt` are not asked about. */
+export function refusedEdgeIn(
   members: readonly Compute[],
   exempt: (a: Compute, b: Compute) => boolean,
-): string | undefined {
+): Edge | undefined {
   // An opaque stage is also kept from the members that it has no edge with.
   const besideOpaque = members.flatMap((a, i) =>
     factsOf(a).tag === OPAQUE
@@ -69,8 +59,8 @@ export function refusalByTags(
       : [],
   );
   const edges = [...besideOpaque, ...edgesIn(members)].filter(({ producer, consumer }) => !exempt(producer, consumer));
-  const refused =
+  return (
     edges.find(({ verdict }) => verdict.merge === 'never' || verdict.merge === 'tiles') ??
-    (isAttention(members) ? undefined : edges.findLast(({ verdict }) => verdict.merge === 'attention'));
-  return refused && refusalOf(refused);
+    (isAttention(members) ? undefined : edges.findLast(({ verdict }) => verdict.merge === 'attention'))
+  );
 }

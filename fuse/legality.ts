@@ -8,7 +8,7 @@ import type { GroupLimits } from '../te/group.ts';
 import { checkAttention, isAttention, isStreamed } from './attention.ts';
 import { objectionTo, worthKeepingIn } from './cost.ts';
 import { factsOf, isAnchor, nameOf, outsideInputs, reduces } from './facts.ts';
-import { type OuterAxes, sharedOuterAxes, withinRows } from './outer-axes.ts';
+import { type OuterAxes, sharedOuterAxes, storedElsewhere, withinRows } from './outer-axes.ts';
 import { type Candidate, type Placement, placeMembers } from './placement.ts';
 import { areSiblingProducts } from './sibling-products.ts';
 
@@ -81,12 +81,27 @@ function hasOuterRows(stage: Compute, { rowOf }: OuterAxes): boolean {
   return outermost !== undefined && rowOf.get(stage)?.[0] === outermost;
 }
 
-/** Plans `members`, which are in order, as one kernel, or says why they cannot or should not be one. */
-export function planGroup(
+/** Why `last` does not fit the loops of `first`. `inner` is the stage that would need axes within a row, if that is the cause. */
+function mismatchOf(first: Compute, last: Compute, members: readonly Compute[], inner?: Compute): string {
+  const [a, b] = [first, last].map(nameOf);
+  if (!reduces(first)) return `${a} and ${b} must both be stored, and have different shapes`;
+  const readers = new Set([first]);
+  for (const stage of members)
+    if (factsOf(stage).reads.some(({ producer }) => readers.has(producer))) readers.add(stage);
+  if (!readers.has(last))
+    return reduces(last) ? `${a} and ${b} reduce in different loops` : storedElsewhere(last, first);
+  if (!inner) return `${b} does not match ${a} element for element, so they cannot share loops`;
+  return reduces(inner)
+    ? `${b} needs many results of ${a} at once`
+    : `${b} uses each result of ${a} many times, and could join only if it used each once`;
+}
+
+/** `members`, which are in order, as a group whose stages can share loops, or why they cannot. No estimate has a say. */
+export function candidateOf(
   members: readonly Compute[],
   roots: readonly Compute[],
   limits: GroupLimits,
-): GroupPlan | string {
+): Candidate | string {
   const refusal = checkLoops(members, roots, limits) ?? checkBuffers(members, roots, limits);
   if (refusal) return refusal;
   const outer = sharedOuterAxes(members, roots);
@@ -103,30 +118,34 @@ export function planGroup(
       anchors.length === 0
         ? reduces(first) && (!reduces(stage) || hasOuterRows(stage, outer))
         : isAttention(members) && (isAnchor(stage) || !reduces(stage));
-    if (!space || (space.restShape.length > 0 && !mayHaveInnerAxes)) {
-      const last = stage === first ? (members.at(-1) as Compute) : stage;
-      if (!reduces(first)) return `${nameOf(first)} and ${nameOf(last)} must both be stored, and have different shapes`;
-      if (!space)
-        return `${nameOf(last)} does not match ${nameOf(first)} element for element, so they cannot share loops`;
-      return reduces(stage)
-        ? `${nameOf(last)} needs many results of ${nameOf(first)} at once`
-        : `${nameOf(last)} uses each result of ${nameOf(first)} many times, so it cannot be its epilogue`;
-    }
+    if (!space || (space.restShape.length > 0 && !mayHaveInnerAxes))
+      return mismatchOf(first, stage === first ? (members.at(-1) as Compute) : stage, members, space && stage);
     spaces.set(stage, space);
   }
 
   const hasRows =
     (reductions.length > 1 && !areSiblingProducts(members)) ||
     [...spaces.values()].some(({ restShape }) => restShape.length > 0);
-  const candidate = { members, roots, outer, spaces, hasRows };
+  return { members, roots, outer, spaces, hasRows };
+}
+
+/** Plans `members`, which are in order, as one kernel, or says why they cannot or should not be one. */
+export function planGroup(
+  members: readonly Compute[],
+  roots: readonly Compute[],
+  limits: GroupLimits,
+): GroupPlan | string {
+  const candidate = candidateOf(members, roots, limits);
+  if (typeof candidate === 'string') return candidate;
+  const [{ outer }, spaces] = [candidate, new Map(candidate.spaces)];
   const placement = placeMembers(candidate, worthKeepingIn(candidate));
   if (typeof placement === 'string') return placement;
   const objection = objectionTo(candidate, placement);
   if (objection) return objection;
   const { kept } = placement;
   for (const stage of kept) spaces.set(stage, withinRows(outer, stage) as Factoring);
-  const plan = { ...candidate, kept };
+  const plan = { ...candidate, spaces, kept };
   const streams = isStreamed(members, roots, limits);
-  const unfit = isAttention(members) ? checkAttention(anchors, outer, limits, streams) : undefined;
+  const unfit = isAttention(members) ? checkAttention(members.filter(isAnchor), outer, limits, streams) : undefined;
   return unfit ?? (streams ? undefined : checkRows(plan, limits)) ?? plan;
 }

@@ -3,10 +3,11 @@ import { ELEMWISE } from '../tags/index.ts';
 import { type Compute, producersOf, stagesOf } from '../te/definition.ts';
 import type { GroupLimits } from '../te/group.ts';
 import type { Tensor } from '../te/tensor.ts';
-import { edgesIn, refusalByTags } from './edges.ts';
+import { edgesIn, refusedEdgeIn } from './edges.ts';
 import { factsOf, isInlinable, nameOf, outsideInputs } from './facts.ts';
 import { type Group, GroupGraph } from './group-graph.ts';
 import { type GroupPlan, MAX_MEMBERS, planGroup } from './legality.ts';
+import { refusalOf } from './refusals.ts';
 import { fitsInChain, planTiledChain } from './tiled-chain.ts';
 
 /** Maps of one shape that read each other element by element. Any two such groups fit together, so merging them skips planning. */
@@ -78,17 +79,20 @@ export class Merger {
 
   /** How `stages` would run as one kernel, or why they would not. The stages `copied` are not stored for anyone else. */
   plan(stages: readonly Compute[], copied: readonly Compute[] = []): GroupPlan | string {
-    const members = this.#inOrder(stages);
+    const members = this.inOrder(stages);
     const inside = new Set(members);
     const stopped = members
       .flatMap(({ inputs }) => producersOf(inputs))
       .find((stage) => stage.labels.isBoundary && inside.has(stage));
     if (stopped) return `${nameOf(stopped)} forbids fusion across its output`;
     const areRequired = (a: Compute, b: Compute): boolean => this.#required.get(a)?.includes(b) ?? false;
-    return (
-      refusalByTags(members, areRequired) ??
-      planGroup(members, [...new Set(producersOf(this.storedBy(members, copied)))], this.limits)
-    );
+    const refused = refusedEdgeIn(members, areRequired);
+    return refused ? refusalOf(refused, members) : planGroup(members, this.rootsOf(members, copied), this.limits);
+  }
+
+  /** Those of `members` whose results must be stored. */
+  rootsOf(members: readonly Compute[], copied: readonly Compute[] = []): Compute[] {
+    return [...new Set(producersOf(this.storedBy(members, copied)))];
   }
 
   /** `groups` with all that lies between them, if they may be one kernel whose plan passes `accept`; else why not. */
@@ -110,7 +114,7 @@ export class Merger {
       return !accept || accept(plan) ? all : 'it is not the kind of group that was looked for';
     const reason =
       between.length > 0
-        ? `${nameOf(between[0].members[0])} lies between them and would have to join, but ${plan}`
+        ? `${nameOf(between[0].members[0])} lies between them and would have to join too: ${plan}`
         : plan;
     this.#refusals.set(question, reason);
     return reason;
@@ -151,7 +155,7 @@ export class Merger {
 
   /** Merges `groups`, which only the last stores for others, if they pay as a tiled chain. It is their last merge. */
   mergeIntoTiles(groups: readonly Group[]): boolean {
-    const members = this.#inOrder(groups.flatMap((group) => group.members));
+    const members = this.inOrder(groups.flatMap((group) => group.members));
     const root = members[members.length - 1];
     const stored = new Set(groups.flatMap((group) => producersOf(this.storedBy(group.members))));
     const isClosed = this.storedBy(members).every(({ op }) => op === root);
@@ -176,7 +180,7 @@ export class Merger {
     return plan;
   }
 
-  #inOrder(stages: readonly Compute[]): Compute[] {
+  inOrder(stages: readonly Compute[]): Compute[] {
     return [...new Set(stages)].sort((a, b) => (this.#order.get(a) as number) - (this.#order.get(b) as number));
   }
 

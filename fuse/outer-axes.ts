@@ -64,6 +64,9 @@ function followReaders(members: readonly Compute[], shape: Shape, rowOf: Map<Com
   }
 }
 
+export const storedElsewhere = (stage: Compute, main: Compute): string =>
+  `${nameOf(stage)} must be stored for another kernel or as an output, and the loops of ${nameOf(main)} do not visit each of its elements once`;
+
 /** The shared outer axes of a group whose `members` are in order, or why it has none. */
 export function sharedOuterAxes(members: readonly Compute[], roots: readonly Compute[]): OuterAxes | string {
   const pivot = members.find(reduces) ?? roots[0];
@@ -74,7 +77,7 @@ export function sharedOuterAxes(members: readonly Compute[], roots: readonly Com
   for (const root of roots.filter((stage) => !rowOf.has(stage))) {
     // Such a result reads no reduction, so any division of it into rows is right.
     const twin = [...roots, pivot].find((other) => rowOf.has(other) && sameShape(other.shape, root.shape));
-    if (!twin) return `${nameOf(root)} must be stored too, and does not have the rows of ${nameOf(pivot)}`;
+    if (!twin) return storedElsewhere(root, pivot);
     rowOf.set(root, atElement(twin, rowOf.get(twin) as Expr[], root.definition.axes));
   }
   return { shape: found.shape, rowOf };

@@ -119,7 +119,7 @@ export function placeMembers(
     usesOf.set(stage, uses);
 
     if (canFault && !uses.some((use) => covers(stage, use)))
-      return `${nameOf(stage)} must check every index, also those that its readers skip`;
+      return `${nameOf(stage)} is a lookup, which must check every index, and its readers might skip some`;
     copies += uses.length;
     if (copies > MAX_COPIES) return `${nameOf(stage)} would be written out at too many different indices`;
     if (uses.some(({ indices }) => indices.some((index) => divisionDepth(index) > MAX_DIVISION_DEPTH)))

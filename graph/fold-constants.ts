@@ -2,6 +2,7 @@ import { estimateBytes } from '../ir/estimate.ts';
 import { isKnownAtBuildTime } from '../te/build-time.ts';
 import { type Compute, stagesOf } from '../te/definition.ts';
 import type { Tensor } from '../te/tensor.ts';
+import { noteFolding } from './folded-nodes.ts';
 import type { Graph } from './graph.ts';
 import { withoutRequirements } from './requirements.ts';
 import { readersByTensor, rewriteStages } from './rewrite.ts';
@@ -37,6 +38,11 @@ export function foldConstants(graph: Graph, evaluate: ConstantEvaluator): Graph 
 
   const tensors = [...folded].flatMap(({ outputs }) => outputs);
   const values = evaluate(withoutRequirements(tensors));
+  noteFolding(
+    stages.filter((stage) => known.has(stage)),
+    tensors,
+    values,
+  );
   const constants = new Map(tensors.map((tensor, i) => [tensor, values[i]]));
   return rewriteStages(graph, (_, original) =>
     folded.has(original) ? original.outputs.map((output) => constants.get(output) as Tensor) : undefined,

@@ -6,10 +6,11 @@ import { sameShape } from '../ir/shape.ts';
 import { bind, loadsOf, substitution } from '../ir/traverse.ts';
 import { isFormulaComputedAhead } from '../te/build-time.ts';
 import { axesFor } from '../te/compute.ts';
-import { Compute, isMap, type Reduction } from '../te/definition.ts';
+import { Compute, type FoldedNode, isMap, type Reduction } from '../te/definition.ts';
 import { readsOwnIndex } from '../te/infer-tag.ts';
 import { factorsOf } from '../te/patterns.ts';
 import type { Tensor } from '../te/tensor.ts';
+import { foldedNode } from './folded-nodes.ts';
 import type { Graph } from './graph.ts';
 import { readersByTensor, rewriteStages } from './rewrite.ts';
 
@@ -20,6 +21,7 @@ interface Affine {
   readonly weights: Load;
   readonly scale?: Expr;
   readonly shift?: Expr;
+  readonly scaledBy?: readonly FoldedNode[];
   /** How many operations have been gathered into the two. */
   readonly steps: number;
 }
@@ -50,7 +52,7 @@ function extend(value: Expr, read: Expr, inner: Affine, rename: (expr: Expr) => 
   return { ...form, scale: form.scale?.mul(operand) ?? operand, shift: form.shift?.mul(operand), steps };
 }
 
-function materialise({ product, data, weights, scale, shift }: Affine, last: Compute): readonly Tensor[] {
+function materialise({ product, data, weights, scale, shift, scaledBy }: Affine, last: Compute): readonly Tensor[] {
   const { definition, labels } = product;
   const { name, origin } = last.labels;
   let [sum] = product.outputs;
@@ -58,7 +60,8 @@ function materialise({ product, data, weights, scale, shift }: Affine, last: Com
     const axes = axesFor(weights.source.shape);
     const positions = scale.vars.map((axis) => axes[weights.indices.findIndex((index) => simplify(index) === axis)]);
     const values = [load(weights.source, axes).mul(substitution(bind(scale.vars, positions))(scale))];
-    const [scaled] = new Compute({ axes, values }, { name: weights.source.name, isPrecomputed: true }).outputs;
+    const [scaled] = new Compute({ axes, values }, { name: weights.source.name, isPrecomputed: true, scaledBy })
+      .outputs;
     const reduction = { ...(definition.reduction as Reduction), sources: [data.mul(load(scaled, weights.indices))] };
     [sum] = new Compute({ ...definition, reduction }, labels).outputs;
   }
@@ -84,9 +87,10 @@ export function foldScales(graph: Graph): Graph {
       return undefined;
     const inner = forms.get(read.source as Tensor) as Affine;
     const isElemwise = readsOwnIndex(read.indices, axes) && sameShape(stage.shape, read.source.shape);
-    return isElemwise
-      ? extend(values[0], read, inner, substitution(bind(axes, inner.product.definition.axes)))
-      : undefined;
+    const rename = substitution(bind(axes, inner.product.definition.axes));
+    const form = isElemwise ? extend(values[0], read, inner, rename) : undefined;
+    if (!form || form.scale === inner.scale) return form;
+    return { ...form, scaledBy: [...(inner.scaledBy ?? []), foldedNode(stage, 'scale')] };
   };
   return rewriteStages(graph, (stage, original) => {
     const form = pinned.has(stage.name) || stage.labels.widerTag ? undefined : (startOf(stage) ?? follow(stage));

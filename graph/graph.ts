@@ -6,6 +6,8 @@ import { Tensor } from '../te/tensor.ts';
 
 /** A model as the compiler takes it. Its stages are whatever the outputs are computed from. */
 export interface Graph {
+  /** What reports call it. `readGraph` gives the name of its file. */
+  readonly name?: string;
   /** Placeholders, each with a name of its own. */
   readonly inputs: readonly Tensor[];
   /** By the name that a run gives them under. */

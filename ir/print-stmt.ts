@@ -27,11 +27,15 @@ function namedValues({ writes }: Store): Expr[] {
 }
 
 /** A loop nest as indented text. */
-export function printStmt(root: Stmt): string {
+export const printStmt = (root: Stmt): string => printNests([{ body: root }]);
+
+/** Nests that run in turn as one text, in which each buffer has one name. A nest's `title` becomes a comment. */
+export function printNests(nests: readonly { readonly title?: string; readonly body: Stmt }[]): string {
   const lines: string[] = [];
   const plain = (name: string): string => (/^[\p{L}\p{N}_./]+$/u.test(name) ? name : JSON.stringify(name));
   const nameOfBuffer = uniqueNames<Source>(plain);
-  for (const stmt of statementsOf(root)) if (stmt.kind === 'allocate') nameOfBuffer(stmt.buffer);
+  for (const stmt of nests.flatMap(({ body }) => statementsOf(body)))
+    if (stmt.kind === 'allocate') nameOfBuffer(stmt.buffer);
 
   // A loop's name needs to differ only from those of the loops around it.
   const loopNames = new Map<Var | Source, string>();
@@ -89,6 +93,9 @@ export function printStmt(root: Stmt): string {
         break;
     }
   };
-  print(root, '');
+  for (const { title, body } of nests) {
+    if (title) lines.push(...(lines.length > 0 ? [''] : []), `# ${title}`);
+    print(body, '');
+  }
   return lines.join('\n');
 }

@@ -1,27 +1,13 @@
-import type { FusionGroup, GroupMember } from '../fuse/report.ts';
+import type { FusionGroup } from '../fuse/report.ts';
 import type { Program } from '../ir/program.ts';
-import * as tags from '../tags/index.ts';
 import { printable } from './table.ts';
+import { colourClassOf, TAG_CLASSES } from './tag-classes.ts';
 
-const SPECIAL = 'conv2d, matmul, …';
-/** From the freest to fuse to the least free. A node takes the last that one of its stages has. */
-export const TAG_COLOURS: ReadonlyMap<string, string> = new Map([
-  [tags.ELEMWISE, '#c9ecc4'],
-  [tags.BROADCAST, '#bfe6ef'],
-  [tags.INJECTIVE, '#fdf0b0'],
-  [tags.COMM_REDUCE, '#fdcf9e'],
-  [tags.COMM_REDUCE_IDX, '#f6b8b4'],
-  [SPECIAL, '#d9c8f0'],
-]);
+const COLOURS = ['#c9ecc4', '#bfe6ef', '#fdf0b0', '#fdcf9e', '#f6b8b4', '#d9c8f0'];
 const MAX_NAME = 36;
 
-function colourOf(member: GroupMember): string {
-  const kinds = member.tags.map(tags.kindOf).map((kind) => (TAG_COLOURS.has(kind) ? kind : SPECIAL));
-  return TAG_COLOURS.get([...TAG_COLOURS.keys()].findLast((kind) => kinds.includes(kind)) ?? SPECIAL) as string;
-}
-
 /** The end of a long name is what tells it from its neighbours. */
-function shortened(name: string): string {
+export function shortened(name: string): string {
   const letters = [...name];
   return letters.length > MAX_NAME ? `…${letters.slice(1 - MAX_NAME).join('')}` : name;
 }
@@ -33,7 +19,7 @@ function label(...lines: readonly string[]): string {
 }
 
 function legend(): string {
-  const cells = [...TAG_COLOURS].map(([tag, colour]) => `<td bgcolor="${colour}">${tag}</td>`);
+  const cells = TAG_CLASSES.map(({ title }, i) => `<td bgcolor="${COLOURS[i]}">${title}</td>`);
   const rows = [cells.slice(0, 3), cells.slice(3)].map((row) => `<tr>${row.join('')}</tr>`);
   return `label=<<table border="0" cellpadding="3">${rows.join('')}</table>> labelloc=b`;
 }
@@ -80,7 +66,7 @@ export function dotOf(groups: readonly FusionGroup[], ports: Ports, withLegend: 
     `  id=group${g} ${label(`#${g + 1}`, ...within.map((body) => `in ${body}`))} labelloc=t labeljust=l style="rounded,filled" color="#8a94a0" fillcolor="#f4f6f8"`,
     ...members.map((member, m) => {
       const text = label(shortened(member.name), shortened(member.operator));
-      return `  n${g}_${m} [id=group${g}_${m} ${text} fillcolor="${colourOf(member)}"]`;
+      return `  n${g}_${m} [id=group${g}_${m} ${text} fillcolor="${COLOURS[colourClassOf(member.tags)]}"]`;
     }),
     '}',
   ];

@@ -1,54 +1,49 @@
-import { loadGraphviz } from '#libraries';
-import type { FusionGroup } from '../fuse/report.ts';
-import { printStmt } from '../ir/print-stmt.ts';
-import type { Kernel, Program } from '../ir/program.ts';
+import { loadExplorer, loadGraphviz } from '#libraries';
 import { TopiError } from '../support/errors.ts';
+import { scriptLiteral } from '../support/script-literal.ts';
 import { dotOf } from './dot.ts';
-import { pageOf } from './page.ts';
+import type { Drawable, DrawOptions } from './drawable.ts';
+import { explore } from './explore.ts';
+import { laidOutNodes, MAX_LAID_OUT_NODES } from './picture.ts';
 
 export const DRAWING_FORMATS = ['dot', 'svg', 'html'] as const;
 export type DrawingFormat = (typeof DRAWING_FORMATS)[number];
 
-/** Laying out more than this takes Graphviz minutes. */
-const MAX_LAID_OUT_NODES = 3000;
-
-export interface Drawable {
-  readonly language: string;
-  readonly program: Program;
-  readonly groups: readonly FusionGroup[];
-  readonly textOf: (kernel: Kernel) => Promise<string>;
-}
-
-async function svgOf({ groups, program }: Drawable, withLegend: boolean): Promise<string> {
-  const nodes = groups.reduce((count, { members }) => count + members.length, 0);
+async function svgOf(drawable: Drawable): Promise<string> {
+  const nodes = laidOutNodes(drawable);
   if (nodes > MAX_LAID_OUT_NODES) {
     throw new TopiError(
       'limit',
-      `${nodes} nodes are past the limit of ${MAX_LAID_OUT_NODES} in a picture; draw a .dot file instead`,
+      `${nodes} nodes are past the limit of ${MAX_LAID_OUT_NODES} in a picture; draw a .dot or an .html file instead`,
     );
   }
   const viz = await (await loadGraphviz()).instance();
-  return viz.renderString(dotOf(groups, program, withLegend), { format: 'svg' });
+  const svg = viz.renderString(dotOf(drawable.groups, drawable.program, true), { format: 'svg' });
+  // Graphviz makes a tooltip of each internal name.
+  return svg.replace(/<title>[^<]*<\/title>\n/g, '');
 }
 
-async function htmlOf(drawable: Drawable): Promise<string> {
-  const { language, program, groups, textOf } = drawable;
-  const svg = await svgOf(drawable, false);
-  const positions = new Map<Kernel, number>();
-  const kernelsOfGroups = groups.map((): number[] => []);
-  for (const { kernel, group } of program.calls) {
-    if (!positions.has(kernel)) positions.set(kernel, positions.size);
-    kernelsOfGroups[group].push(positions.get(kernel) as number);
-  }
-  const kernels = [];
-  for (const kernel of positions.keys()) kernels.push({ nest: printStmt(kernel.body), code: await textOf(kernel) });
-  return pageOf(svg.slice(svg.indexOf('<svg')), language, groups, kernelsOfGroups, kernels);
+/** One self-contained page. Users' text reaches it only as JSON, which the script shows as text. */
+async function htmlOf(drawable: Drawable, options?: DrawOptions): Promise<string> {
+  const data = await explore(drawable, options);
+  const { script, style } = await loadExplorer();
+  return `<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>Fusion groups</title>
+<style>${style}</style>
+<body>
+<script type="application/json" id="data">${scriptLiteral(data)}</script>
+<script>${script}</script>
+</html>
+`;
 }
 
 /** The fusion groups as a picture, or as a page to explore. */
-export async function draw(drawable: Drawable, format: DrawingFormat): Promise<string> {
+export async function draw(drawable: Drawable, format: DrawingFormat, options?: DrawOptions): Promise<string> {
   if (format === 'dot') return dotOf(drawable.groups, drawable.program, true);
-  if (format === 'svg') return svgOf(drawable, true);
-  if (format === 'html') return htmlOf(drawable);
+  if (format === 'svg') return svgOf(drawable);
+  if (format === 'html') return htmlOf(drawable, options);
   throw new TopiError('usage', `cannot draw as ${format}; the formats are ${DRAWING_FORMATS.join(', ')}`);
 }

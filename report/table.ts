@@ -10,7 +10,7 @@ export interface Column {
   readonly figures?: boolean;
 }
 
-/** Cells, or a note that runs across the table. */
+/** Cells, or a note that runs across the table. One that starts with two spaces goes on from the note before it. */
 export type Row = readonly string[] | string;
 
 /** A user's text with its control characters spelled out, so that it cannot steer a terminal or break a line. */
@@ -50,9 +50,9 @@ export function table(columns: readonly Column[], given: readonly Row[], width: 
   const indent = ' '.repeat(widths[0] + GAP.length);
   const linesOf = (row: Row): string[] => {
     if (typeof row === 'string') {
-      return wrap(row, Math.max(MIN_COLUMN, width - indent.length - 2)).map(
-        (line, i) => indent + (i ? '  ' : '') + line,
-      );
+      const own = indent + (/^ */.exec(row)?.[0] ?? '');
+      const lines = wrap(row.trimStart(), Math.max(MIN_COLUMN, width - indent.length - 2));
+      return lines.map((line, i) => (i ? `${indent}  ` : own) + line);
     }
     const cells = row.map((cell, i) => wrap(cell, widths[i]));
     const aligned = (text: string, i: number): string => {

@@ -11,3 +11,6 @@ export const loadBinaryen: typeof libraries.loadBinaryen = async () =>
 
 export const loadGraphviz: typeof libraries.loadGraphviz = () =>
   importAsset(new URL('../libraries/viz.js', import.meta.url));
+
+export const loadExplorer: typeof libraries.loadExplorer = () =>
+  importAsset(new URL('../libraries/explorer.js', import.meta.url));

@@ -70,6 +70,14 @@ export interface GpuForm {
   readonly define: (start: Tensor, stage: Compute) => Tensor;
 }
 
+/** A node that went into a constant at build time. */
+export interface FoldedNode {
+  readonly name: string;
+  readonly operator: string;
+  /** `scale` if weights were multiplied by its constants, and `constant` if all of it was computed. */
+  readonly as: 'scale' | 'constant';
+}
+
 export interface Labels {
   readonly name: string;
   readonly origin?: Origin;
@@ -83,6 +91,8 @@ export interface Labels {
   readonly isBoundary?: boolean;
   /** Set on a stage of constants that is to be computed at build time, however much larger than its inputs it is. */
   readonly isPrecomputed?: boolean;
+  /** Set on the stage that multiplies weights by the constants of later nodes. */
+  readonly scaledBy?: readonly FoldedNode[];
   readonly gpuForm?: GpuForm;
   /** Set on the stage that a `gpuForm` starts from. */
   readonly start?: symbol;

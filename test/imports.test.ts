@@ -22,6 +22,7 @@ const COMPILER = [
   'report',
   'target/backend.ts',
   'target/backends.ts',
+  'target/size-writer.ts',
 ];
 
 /** What each folder may import besides itself. docs/architecture.md has the same table. */
@@ -48,7 +49,7 @@ const ALLOWED = {
 const NEED_NODE = ['node', 'tune', 'cli'];
 
 function importsOf(folder, skipped = '') {
-  const files = readdirSync(join(ROOT, folder), { recursive: true }).filter((name) => name.endsWith('.ts'));
+  const files = readdirSync(join(ROOT, folder), { recursive: true }).filter((name) => /\.tsx?$/.test(name));
   return files.flatMap((name) => {
     const file = posix.join(folder, name.replaceAll('\\', '/'));
     const text = readFileSync(join(ROOT, file), 'utf8').replace(skipped, '');

@@ -21,6 +21,7 @@ import {
   placeholderFor,
   type StageBuilder,
 } from './stage-builder.ts';
+import { withOwnNames } from './stage-names.ts';
 
 /** An assembled group, and the tensor of the graph that each of its placeholders stands for. */
 export interface BoundGroup {
@@ -161,7 +162,7 @@ export function assembleGroup(group: PlannedGroup): BoundGroup {
     ? { stages: [sequentialBuilder(sequential, members)], operands: [] }
     : stageBuilders(group);
   const isSingle = built.stages.length === 1 && !isAsItStands;
-  const builders = isSingle ? built.stages.map(cutDividedAxes) : built.stages;
+  const builders = isSingle ? built.stages.map(cutDividedAxes) : withOwnNames(built.stages);
 
   const replacements = new Map<Tensor, Tensor>();
   const parameters = new Map<Tensor, Tensor>();

@@ -41,7 +41,9 @@ describe('around a product', () => {
   test('two products are two kernels', async () => {
     const nodes = { h: ['matmul', 'x', 'a'], active: ['relu', 'h'], y: ['matmul', 'active', 'b'] };
     const groups = await expectKernels(await model({ x: [5, 6], a: [6, 7], b: [7, 8] }, nodes), ['active h', 'y']);
-    expect(reasonsOf(groups)).toEqual({ 'active -> y': expect.stringMatching(/"y" cannot join "h"/) });
+    expect(reasonsOf(groups)).toEqual({
+      'active -> y': expect.stringMatching(/"y" needs 7 values of "active".* "h" makes them/),
+    });
   });
 });
 

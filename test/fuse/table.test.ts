@@ -19,7 +19,8 @@ describe('a declared tag', () => {
       expect.objectContaining({
         row: 14,
         tags: ['contraction', 'injective', 'injective'],
-        reason: expect.stringContaining('"y" (declared injective) cannot join "dense"'),
+        reason: expect.stringContaining('"y" is declared injective, so it counts as reading any value of "dense"'),
+        advice: expect.stringContaining('take the declared tag off "y"'),
       }),
     ]);
   });
@@ -117,7 +118,9 @@ test('the groups give the row behind each merge and each boundary', async () => 
   expect(lines(rows.merges)).toEqual(['sums y 13 comm_reduce broadcast broadcast']);
   for (const { row, merge } of [...product.merges, ...rows.merges]) expect(merge).toBe(FUSION_TABLE[row - 1][3]);
   expect(artifact.explain(200)).toMatch(/turned +transpose +injective +epilogue \(9\)/);
-  expect(artifact.explain(200)).toContain('turned -> sums (#2), table row 16 (contraction, one_to_one, comm_reduce)');
+  expect(artifact.explain(200)).toContain(
+    'turned float32[40,24] -> sums float32[40,1] (#2), table row 16 (contraction, one_to_one, comm_reduce)',
+  );
 });
 
 test('a merge that the table forbids says what allowed it', async () => {

@@ -9,7 +9,18 @@ const executablePath = (process.env.PATH ?? '')
   .flatMap((folder) => ['chromium', 'chromium-browser', 'google-chrome'].map((name) => join(folder, name)))
   .find(existsSync);
 
-/** A `describe` whose tests get `open(url)`. */
+export const DESKTOP = { width: 1400, height: 850 };
+export const PHONE = { width: 390, height: 800 };
+/** How long a page may take over one step, on a machine that is busy with other tests. */
+const PATIENCE_MS = 60_000;
+
+/** Waits until an element has some words, and gives all its text. */
+export async function textOnce(locator, words) {
+  await locator.filter({ hasText: words }).waitFor();
+  return locator.textContent();
+}
+
+/** A `describe` whose tests get `open(url, viewport)`. */
 export function describeInBrowser(title, define) {
   describeWith(executablePath ?? 'chromium', title, () => {
     let browser = null;
@@ -17,15 +28,16 @@ export function describeInBrowser(title, define) {
       browser = await chromium.launch({ executablePath, args: ['--disable-quic'] });
     });
     afterAll(() => browser?.close());
-    define(async (url) => {
-      const page = await browser.newPage({ viewport: { width: 1400, height: 850 } });
+    define(async (url, viewport = DESKTOP) => {
+      const page = await browser.newPage({ viewport });
+      page.setDefaultTimeout(PATIENCE_MS);
       await page.goto(url);
       return page;
     });
   });
 }
 
-const TYPES = { '.html': 'text/html', '.js': 'text/javascript', '.mjs': 'text/javascript' };
+const TYPES = { '.html': 'text/html', '.css': 'text/css', '.js': 'text/javascript', '.mjs': 'text/javascript' };
 const servers = [];
 afterAll(() => {
   for (const server of servers) server.close().closeAllConnections();

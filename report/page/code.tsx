@@ -1,0 +1,66 @@
+import type { ComponentChildren } from 'preact';
+import { useEffect, useMemo, useState } from 'preact/hooks';
+import { linesOf } from './highlight.ts';
+
+/** More lines than this are shown only when asked for. */
+const FIRST_LINES = 1500;
+
+export function CopyButton({ text }: { readonly text: string }) {
+  const [outcome, setOutcome] = useState('');
+  useEffect(() => {
+    const timer = setTimeout(() => setOutcome(''), 1500);
+    return () => clearTimeout(timer);
+  }, [outcome]);
+  const copy = async (): Promise<void> => navigator.clipboard.writeText(text);
+  return (
+    <button
+      type="button"
+      onClick={() =>
+        copy().then(
+          () => setOutcome('Copied'),
+          () => setOutcome('Not allowed'),
+        )
+      }
+    >
+      {outcome || 'Copy'}
+    </button>
+  );
+}
+
+interface Props {
+  readonly text: string;
+  readonly language: string;
+  /** More for its bar of tools. */
+  readonly children?: ComponentChildren;
+}
+
+/** Highlighted code. A long line is broken, and goes on to the right of its own indentation. */
+export function Code({ text, language, children }: Props) {
+  const [isWhole, setWhole] = useState(false);
+  const [count, shown] = useMemo(() => {
+    const all = text.trimEnd().split('\n');
+    const lines = linesOf((isWhole ? all : all.slice(0, FIRST_LINES)).join('\n'), language);
+    const rendered = lines.map((pieces, i) => (
+      <div key={i} class="line" style={{ '--indent': all[i].length - all[i].trimStart().length }}>
+        {pieces.map(({ kind, text }) => (kind ? <span class={`token-${kind}`}>{text}</span> : text))}
+      </div>
+    ));
+    return [all.length, rendered];
+  }, [text, language, isWhole]);
+  return (
+    <div class="code">
+      <div class="tools">
+        {children}
+        <CopyButton text={text} />
+      </div>
+      <pre>
+        {shown}
+        {shown.length < count && (
+          <button type="button" onClick={() => setWhole(true)}>
+            Show all {count} lines
+          </button>
+        )}
+      </pre>
+    </div>
+  );
+}
