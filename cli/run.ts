@@ -16,6 +16,7 @@ import { quote, TopiError } from '../support/errors.ts';
 import { suggestion } from '../support/spelling.ts';
 import { DEFAULT_TARGET, otherOwnerOf } from '../target/backends.ts';
 import { firstDifference } from '../tune/compare.ts';
+import { portNamed, sizesGivenBy, symbolSizes, withFirstState, withNextState } from '../tune/run-values.ts';
 import { timeKernels } from '../tune/timing.ts';
 import { BUILD_FLAGS, buildAndReport, buildOptionsOf, dimsOf, drawIfAsked, readModel, shapesOf } from './building.ts';
 import { badUsage, soleArgument } from './command.ts';
@@ -56,10 +57,10 @@ function fromFolder(folder: string, flags: Flags): Runnable {
   if (misplaced) throw badUsage(`--${misplaced} needs the model's own file; ${folder} is already built`);
   const manifest = readManifest(folder);
   const fromShapes = Object.entries(shapesOf(flags)).flatMap(([name, shape]) => {
-    const port = running.portNamed(manifest, name);
+    const port = portNamed(manifest, name);
     const fits =
       port.shape.length === shape.length && port.shape.every((dim, i) => typeof dim !== 'number' || dim === shape[i]);
-    if (fits) return running.symbolSizes(port, shape);
+    if (fits) return symbolSizes(port, shape);
     throw new TopiError('shape', `input ${quote(name)} has the shape [${port.shape}], and cannot be given [${shape}]`);
   });
   const dims = new Map([...fromShapes, ...Object.entries(dimsOf(flags))]);
@@ -110,10 +111,7 @@ export async function runModelCommand(parser: Argv): Promise<void> {
   running.prepareEngine('wide' in manifest && manifest.wide);
 
   const given = running.convertInputs(manifest, files);
-  const inputs = running.withFirstState(
-    manifest,
-    flags.random ? running.withRandomInputs(manifest, given, dims) : given,
-  );
+  const inputs = withFirstState(manifest, flags.random ? running.withRandomInputs(manifest, given, dims) : given);
   const missing = manifest.inputs.find(({ name }) => !Object.hasOwn(inputs, name));
   if (missing)
     throw new TopiError(
@@ -131,7 +129,7 @@ export async function runModelCommand(parser: Argv): Promise<void> {
       note('note: only a sample of the blocks ran, so there are no outputs; -o runs them all');
       return print(countersTable(counts, terminalWidth()));
     }
-    const outputs = running.withNextState(manifest, await model.run(inputs, { maxTurns }), await model.getState());
+    const outputs = withNextState(manifest, await model.run(inputs, { maxTurns }), await model.getState());
     for (const { name } of manifest.outputs.filter((port) => Object.hasOwn(outputs, port.name)))
       print(describeOutput(name, outputs[name]));
     if (flags.check && graph) check(graph, inputs, outputs);
@@ -139,7 +137,7 @@ export async function runModelCommand(parser: Argv): Promise<void> {
     else if (flags.profile) {
       const [times] = await timeKernels([model], inputs, PROFILE_MS);
       print(`\n${profileTable(manifest, times, terminalWidth())}`);
-      const sizes = Object.fromEntries(running.sizesGivenBy(manifest, inputs));
+      const sizes = Object.fromEntries(sizesGivenBy(manifest, inputs));
       if (artifact) await drawIfAsked(artifact, flags, { times, sizes });
     }
     if (flags.o) {

@@ -1,14 +1,13 @@
 import type { InferredOptionTypes, Options } from 'yargs';
 import { convertValue } from '../frontend/convert.ts';
 import { enableEngineFlags } from '../node/engine-flags.ts';
-import type { PortInfo, Signature } from '../runtime/manifest.ts';
+import type { Signature } from '../runtime/manifest.ts';
 import type { Model, Tensors, WasmModel } from '../runtime/model.ts';
 import type { Dims } from '../runtime/sizes.ts';
-import { withZeros } from '../runtime/streams.ts';
-import { counted, inContext, quote, TopiError } from '../support/errors.ts';
-import { suggestion } from '../support/spelling.ts';
+import { counted, inContext, quote } from '../support/errors.ts';
 import { RUN_COUNTER } from '../te/sources.ts';
 import { randomInputs } from '../tune/random-inputs.ts';
+import { portNamed, sizesGivenBy } from '../tune/run-values.ts';
 import { badUsage } from './command.ts';
 import { many, one } from './flags.ts';
 import { note } from './terminal.ts';
@@ -38,13 +37,6 @@ export function noteFewerThreads(model: Model): void {
   if (threadsReason) note(`note: running on ${counted(threads ?? 1, 'thread')}, because ${threadsReason}`);
 }
 
-export function portNamed({ inputs }: Signature, name: string): PortInfo {
-  const port = inputs.find((input) => input.name === name);
-  if (port) return port;
-  const names = inputs.map((input) => input.name);
-  throw new TopiError('input', `the model has no input ${quote(name)}${suggestion(name, names)}`);
-}
-
 /** The files that `--input` names, as they are. */
 export const readInputs = ({ input }: RunFlags): Tensors =>
   assignments('input', 'x=x.npy', input, (path) => (path === '' ? undefined : readNpy(path)));
@@ -59,23 +51,6 @@ export function convertInputs(signature: Signature, given: Tensors): Tensors {
   return Object.fromEntries(entries);
 }
 
-/** The sizes that a shape for `port` gives to its symbols. */
-export const symbolSizes = (port: PortInfo, shape: readonly (number | string)[]): [string, number][] =>
-  port.shape.flatMap((dim, axis) =>
-    typeof dim === 'string' && typeof shape[axis] === 'number' ? [[dim, shape[axis]]] : [],
-  );
-
-/** The sizes that some inputs give to the symbols. */
-export function sizesGivenBy(signature: Signature, given: Tensors): Map<string, number> {
-  const dims = new Map<string, number>();
-  for (const [name, { shape, data }] of Object.entries(given)) {
-    const port = portNamed(signature, name);
-    for (const [symbol, size] of symbolSizes(port, shape)) dims.set(symbol, size);
-    if (port.binds !== undefined) dims.set(port.binds, Number(data[0]));
-  }
-  return dims;
-}
-
 /** `given`, and seeded values for the other inputs. A symbol that nothing gives a size is 1. */
 export function withRandomInputs(signature: Signature, given: Tensors, chosen: Dims = new Map()): Tensors {
   const dims = new Map([...chosen, ...sizesGivenBy(signature, given)]);
@@ -85,28 +60,4 @@ export function withRandomInputs(signature: Signature, given: Tensors, chosen: D
   }
   const rest = signature.inputs.filter(({ name }) => !Object.hasOwn(given, name) && name !== RUN_COUNTER.name);
   return rest.length === 0 ? given : { ...given, ...randomInputs(signature, dims, rest) };
-}
-
-const statePorts = ({ inputs, outputs, states = [] }: Signature): [input: PortInfo, output: PortInfo][] =>
-  states.map(({ input, output }) => [inputs[input], outputs[output]]);
-
-/** `given`, and zeros for each state that it leaves out. */
-export function withFirstState(signature: Signature, given: Tensors): Tensors {
-  const isGiven = ({ name }: PortInfo): boolean => Object.hasOwn(given, name);
-  const missing = statePorts(signature).filter(([input]) => !isGiven(input));
-  if (missing.length === 0) return given;
-  const values = withZeros(
-    signature,
-    signature.inputs.map((port) => (isGiven(port) ? given[port.name] : undefined)),
-  );
-  return {
-    ...given,
-    ...Object.fromEntries(missing.map(([input]) => [input.name, values[signature.inputs.indexOf(input)]])),
-  };
-}
-
-/** The outputs of a run, and the state that it left under the names of the outputs that gave it. */
-export function withNextState(signature: Signature, outputs: Tensors, state: Tensors): Tensors {
-  const own = statePorts(signature).filter(([{ name }]) => name !== RUN_COUNTER.name);
-  return { ...outputs, ...Object.fromEntries(own.map(([input, output]) => [output.name, state[input.name]])) };
 }

@@ -5,7 +5,7 @@ import { BODY_MANIFEST_VERSION, MANIFEST_VERSION, type Manifest } from '../runti
 import type { Contents } from '../support/contents.ts';
 import { TopiError } from '../support/errors.ts';
 import { TARGETS } from '../target/backends.ts';
-import { MANIFEST_FILE } from '../target/manifest.ts';
+import { MANIFEST_FILE, manifestText } from '../target/manifest.ts';
 import { replaceFiles } from './replace-files.ts';
 import { closeAbandonedStaging } from './staging.ts';
 
@@ -39,18 +39,6 @@ export function readManifest(folder: string): Manifest {
     throw new TopiError('artifact', `the build in ${folder} ${versions}; build it again`);
   }
   return manifest as unknown as Manifest;
-}
-
-/** One line for each key, and for each entry of a list of objects. */
-function manifestText(manifest: Manifest): string {
-  const lines = Object.entries(manifest).map(([key, value]) => {
-    const isTable = Array.isArray(value) && typeof value[0] === 'object';
-    const text = isTable
-      ? `[\n${value.map((row) => `    ${JSON.stringify(row)}`).join(',\n')}\n  ]`
-      : JSON.stringify(value);
-    return `  "${key}": ${text}`;
-  });
-  return `{\n${lines.join(',\n')}\n}\n`;
 }
 
 /** Replaces the build in `folder`, and touches no other file there. */

@@ -27,11 +27,11 @@ function checkDrawOptions(options: DrawOptions, kernels: number, symbols: readon
   }
 }
 
-/** A symbol that only ever leads the shapes of inputs is taken for a batch. */
+/** A symbol is taken for a batch if it is called one, or only ever leads the shapes of inputs with three axes or more. */
 function usualSizeOf(symbol: Size, { inputs }: Program): number {
   const shapes = inputs.map(({ shape }) => shape).filter((shape) => shape.includes(symbol));
-  const isBatch = shapes.length > 0 && shapes.every((shape) => shape.length > 1 && shape.lastIndexOf(symbol) === 0);
-  return isBatch ? 1 : GUESSED_SIZE.typical;
+  const isBatch = shapes.length > 0 && shapes.every((shape) => shape.length > 2 && shape.lastIndexOf(symbol) === 0);
+  return isBatch || /batch/i.test(symbol.name) ? 1 : GUESSED_SIZE.typical;
 }
 
 function costOf(count: Polynomial, { sizes }: Drawable): Cost {

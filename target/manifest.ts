@@ -5,6 +5,7 @@ import {
   BODY_MANIFEST_VERSION,
   type CommonManifest,
   MANIFEST_VERSION,
+  type Manifest,
   type PortInfo,
   type RequirementInfo,
   type Signature,
@@ -60,4 +61,16 @@ export function commonManifest(
     scratchBytes: isKnown ? parts.reduce((sum, bytes) => sum + aligned(bytes), 0) : null,
     files: [...files, MANIFEST_FILE],
   };
+}
+
+/** One line for each key, and for each entry of a list of objects. */
+export function manifestText(manifest: Manifest): string {
+  const lines = Object.entries(manifest).map(([key, value]) => {
+    const isTable = Array.isArray(value) && typeof value[0] === 'object';
+    const text = isTable
+      ? `[\n${value.map((row) => `    ${JSON.stringify(row)}`).join(',\n')}\n  ]`
+      : JSON.stringify(value);
+    return `  "${key}": ${text}`;
+  });
+  return `{\n${lines.join(',\n')}\n}\n`;
 }

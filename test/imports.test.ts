@@ -45,6 +45,16 @@ const ALLOWED = {
   node: [...COMPILER, 'compile', 'target/manifest.ts', 'target/cuda'],
   tune: [...COMPILER, 'compile', 'node'],
   cli: [...COMPILER, 'topi', 'compile', 'node', 'tune'],
+  playground: [
+    ...COMPILER,
+    'portable.ts',
+    'compile',
+    'target/manifest.ts',
+    'tune/compare.ts',
+    'tune/random-inputs.ts',
+    'tune/run-values.ts',
+    'tune/timing.ts',
+  ],
 };
 const NEED_NODE = ['node', 'tune', 'cli'];
 

@@ -2,6 +2,12 @@ import type { Model, Tensors } from '../runtime/model.ts';
 
 export const median = (values: readonly number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1];
 
+/** The median time of each kernel. The earliest runs are left out, since the engine had not optimised their code yet. */
+export function settledMedians(runs: readonly (readonly number[])[]): number[] {
+  const settled = runs.slice(Math.floor(runs.length / 3));
+  return settled[0].map((_, kernel) => median(settled.map((times) => times[kernel])));
+}
+
 const MIN_RUNS = 3;
 const MAX_RUNS = 1000;
 
@@ -15,7 +21,5 @@ export async function timeKernels(models: readonly Model[], inputs: Tensors, bud
   for (let run = 0; run < MIN_RUNS || (run < MAX_RUNS && performance.now() < end); run++) {
     for (const [i, model] of models.entries()) samples[i].push(await model.profile(inputs));
   }
-  // The earliest runs are of code that the engine has not optimised yet.
-  const settled = samples.map((runs) => runs.slice(Math.floor(runs.length / 3)));
-  return settled.map((runs) => runs[0].map((_, kernel) => median(runs.map((times) => times[kernel]))));
+  return samples.map(settledMedians);
 }

@@ -30,23 +30,27 @@ export function CopyButton({ text }: { readonly text: string }) {
 interface Props {
   readonly text: string;
   readonly language: string;
+  /** An earlier version. The lines that it does not have are marked. */
+  readonly before?: string;
   /** More for its bar of tools. */
   readonly children?: ComponentChildren;
 }
 
 /** Highlighted code. A long line is broken, and goes on to the right of its own indentation. */
-export function Code({ text, language, children }: Props) {
+export function Code({ text, language, before, children }: Props) {
   const [isWhole, setWhole] = useState(false);
   const [count, shown] = useMemo(() => {
     const all = text.trimEnd().split('\n');
     const lines = linesOf((isWhole ? all : all.slice(0, FIRST_LINES)).join('\n'), language);
+    const old = new Set(before?.split('\n').map((line) => line.trim()));
+    const classOf = (line: string): string => (before === undefined || old.has(line.trim()) ? 'line' : 'line new');
     const rendered = lines.map((pieces, i) => (
-      <div key={i} class="line" style={{ '--indent': all[i].length - all[i].trimStart().length }}>
+      <div key={i} class={classOf(all[i])} style={{ '--indent': all[i].length - all[i].trimStart().length }}>
         {pieces.map(({ kind, text }) => (kind ? <span class={`token-${kind}`}>{text}</span> : text))}
       </div>
     ));
     return [all.length, rendered];
-  }, [text, language, isWhole]);
+  }, [text, language, before, isWhole]);
   return (
     <div class="code">
       <div class="tools">

@@ -26,9 +26,6 @@ export function Drawing({ data, picture }: { readonly data: ExplorerData; readon
         <g key={i} class="kernel" data-kernel={i}>
           <title>{`#${i + 1} ${data.kernels[i].name}`}</title>
           <rect {...{ x, y, width, height }} rx={10} />
-          <text x={x + 8} y={y + 14}>
-            {[`#${i + 1}`, ...(data.kernels[i].within ?? []).slice(-1)].join(' in ')}
-          </text>
         </g>
       ))}
       {picture.edges.map(({ curve, head, title, boundary }, i) => (
@@ -38,6 +35,11 @@ export function Drawing({ data, picture }: { readonly data: ExplorerData; readon
           <path d={curve} />
           <path class="head" d={head} />
         </g>
+      ))}
+      {picture.kernels.map(({ x, y }, i) => (
+        <text key={i} class="label" x={x + 8} y={y + 14}>
+          {[`#${i + 1}`, ...(data.kernels[i].within ?? []).slice(-1)].join(' in ')}
+        </text>
       ))}
       {picture.nodes.map((node, i) => (
         <Node key={i} node={node} />

@@ -1,7 +1,7 @@
 import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { ExplorerData, Sizes } from '../explorer-data.ts';
 import { Legend } from './chips.tsx';
-import type { Choice, Choose } from './choice.ts';
+import { type Choice, type Choose, choiceIn } from './choice.ts';
 import { Details } from './details.tsx';
 import { Graph } from './graph.tsx';
 import { KernelList } from './kernel-list.tsx';
@@ -20,6 +20,8 @@ interface Props {
   readonly sizes: Sizes;
   readonly onSizes: (sizes: Sizes) => void;
   readonly hasTitle?: boolean;
+  /** What to show first, where there is no room for both. */
+  readonly firstView?: 'list' | 'graph';
 }
 
 const STEPS: Readonly<Record<string, number>> = { ArrowUp: -1, ArrowDown: 1 };
@@ -27,10 +29,18 @@ const STEPS: Readonly<Record<string, number>> = { ArrowUp: -1, ArrowDown: 1 };
 const OWN_ARROWS = 'select, pre, input[type=number]';
 
 /** The list, the graph and the details of one build. The style sheet decides how many of them there is room for. */
-export function Explorer({ data, choice: given, onChoose, sizes: chosenSizes, onSizes, hasTitle }: Props) {
+export function Explorer({
+  data,
+  choice: given,
+  onChoose,
+  sizes: chosenSizes,
+  onSizes,
+  hasTitle,
+  firstView = 'list',
+}: Props) {
   const [query, setQuery] = useState('');
   const [order, setOrder] = useState(RUN_ORDER);
-  const [view, setView] = useState<'list' | 'graph'>('list');
+  const [view, setView] = useState(firstView);
   const [isOpen, setOpen] = useState(given !== undefined);
   const [isWide, setWide] = useState(false);
   const [split, setSplit] = useState<number>();
@@ -40,7 +50,7 @@ export function Explorer({ data, choice: given, onChoose, sizes: chosenSizes, on
   const measures = useMemo(() => measuresAt(data, sizes), [data, sizes]);
   const matches = useMemo(() => search(data.kernels, query), [data, query]);
   const rows = useMemo(() => sorted(matches, order, data.kernels, measures), [matches, order, measures]);
-  const choice = given && data.kernels[given.kernel] ? given : { kernel: 0 };
+  const choice = choiceIn(data, given);
 
   const open = (next: Choice): void => {
     onChoose(next);

@@ -8,7 +8,7 @@ interface Props {
   readonly onPass: (pass: string) => void;
 }
 
-/** A kernel's loop nest after the pass that the reader picks. */
+/** A kernel's loop nest after the pass that the reader picks, with what that pass changed marked. */
 export function NestAfterPass({ nests, pass, onPass }: Props) {
   const at = Math.max(
     0,
@@ -17,7 +17,7 @@ export function NestAfterPass({ nests, pass, onPass }: Props) {
   const before = nests.slice(0, at).findLast(({ text }) => text !== undefined);
   const after = nests.slice(at + 1).find(({ text }) => text !== undefined);
   return (
-    <Code text={nests[at].text ?? before?.text ?? ''} language={LOOP_NEST}>
+    <Code text={nests[at].text ?? before?.text ?? ''} before={before?.text} language={LOOP_NEST}>
       <div class="passes">
         <label>
           After{' '}
