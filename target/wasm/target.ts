@@ -26,6 +26,7 @@ import { widenHalves } from './passes/widen-halves.ts';
 import { attentionRule } from './rules/attention.ts';
 import { chainRule } from './rules/chain.ts';
 import { contractionRule } from './rules/contraction.ts';
+import { fewQueriesRule } from './rules/few-queries.ts';
 import { linksRule } from './rules/links.ts';
 import { pointwiseRule } from './rules/pointwise.ts';
 import { reductionRule } from './rules/reduction.ts';
@@ -45,6 +46,7 @@ const RULES = [
   sequentialRule,
   chainRule,
   attentionRule,
+  fewQueriesRule,
   rowRule,
   linksRule,
   contractionRule,
@@ -92,6 +94,7 @@ export function wasmTarget(wide: boolean): Target {
       buffers: 1024,
       rowBytes: 1 << 18,
       siblingProducts: 3,
+      loneQueries: true,
       tileBytes: 3 << 17,
       parallelism: { rows: 2, work: 1 << 20 },
     },
