@@ -8,18 +8,26 @@ import {
   type ValueInfoProto,
   ValueInfoProtoSchema,
 } from 'onnx-buf';
-import { bytesIn, elementCount, type TensorValue } from '../../ir/dtype.ts';
+import { bytesIn, type DType, elementCount, type TensorValue } from '../../ir/dtype.ts';
 import { tensorOf } from '../../ir/tensor-of.ts';
 import { randomStream } from '../../tune/random-inputs.ts';
 
 type Attributes = Readonly<Record<string, number | readonly number[]>>;
 
-const typeOf = ({ dtype }: TensorValue): number => TensorProto_DataType[dtype === 'int64' ? 'INT64' : 'FLOAT'];
+/** The type of an input, whose extents may be symbols. */
+interface Declared {
+  readonly dtype: DType;
+  readonly shape: readonly (number | string)[];
+}
+
+const typeOf = ({ dtype }: Declared): number =>
+  TensorProto_DataType[(dtype === 'float32' ? 'FLOAT' : dtype.toUpperCase()) as keyof typeof TensorProto_DataType];
 
 /** Writes an ONNX model node by node, with seeded inputs, so that every runtime is given the same graph. */
 export class OnnxWriter {
   readonly inputs: Record<string, TensorValue> = {};
   readonly weights: Record<string, TensorValue> = {};
+  readonly #declared: Record<string, Declared> = {};
   readonly #nodes: NodeProto[] = [];
   readonly #random = randomStream(0);
   #values = 0;
@@ -34,6 +42,12 @@ export class OnnxWriter {
     return name;
   }
 
+  /** An input that has no value here. */
+  declare(name: string, dtype: DType, shape: Declared['shape']): string {
+    this.#declared[name] = { dtype, shape };
+    return name;
+  }
+
   weight(name: string, shape: readonly number[], bound = 0.1): string {
     this.weights[name] = this.uniform(shape, -bound, bound);
     return name;
@@ -45,20 +59,32 @@ export class OnnxWriter {
     return name;
   }
 
-  /** A node with several results. A number among the operands is a `float32` scalar. */
+  /** A node with several results, or with these. `type` may begin with a domain. A number among the operands is a `float32` scalar. */
   nodes(
-    results: number,
-    opType: string,
+    results: number | readonly string[],
+    type: string,
     operands: readonly (string | number)[],
     attributes: Attributes = {},
   ): string[] {
-    const { INT, INTS } = AttributeProto_AttributeType;
+    const { FLOAT, INT, INTS } = AttributeProto_AttributeType;
+    const [opType, ...domain] = type.split('.').reverse();
     const input = operands.map((x) => (typeof x === 'string' ? x : this.constant(tensorOf('float32', [], [x]))));
-    const output = Array.from({ length: results }, () => `${opType}${this.#values++}`);
-    const attribute = Object.entries(attributes).map(([name, value]) =>
-      typeof value === 'number' ? { name, type: INT, i: BigInt(value) } : { name, type: INTS, ints: value.map(BigInt) },
+    const output =
+      typeof results === 'number' ? Array.from({ length: results }, () => `${opType}${this.#values++}`) : [...results];
+    const attribute = Object.entries(attributes).map(([name, value]) => {
+      if (typeof value !== 'number') return { name, type: INTS, ints: value.map(BigInt) };
+      return Number.isInteger(value) ? { name, type: INT, i: BigInt(value) } : { name, type: FLOAT, f: value };
+    });
+    this.#nodes.push(
+      create(NodeProtoSchema, {
+        name: output[0],
+        opType,
+        domain: domain.reverse().join('.'),
+        input,
+        output,
+        attribute,
+      }),
     );
-    this.#nodes.push(create(NodeProtoSchema, { name: output[0], opType, input, output, attribute }));
     return output;
   }
 
@@ -67,11 +93,18 @@ export class OnnxWriter {
   }
 
   bytes(outputs: readonly string[]): Uint8Array {
-    const input = Object.entries(this.inputs).map(([name, value]): ValueInfoProto => {
-      const dim = value.shape.map((extent) => ({ value: { case: 'dimValue' as const, value: BigInt(extent) } }));
-      const tensor = { elemType: typeOf(value), shape: { dim } };
-      return create(ValueInfoProtoSchema, { name, type: { value: { case: 'tensorType', value: tensor } } });
-    });
+    const input = Object.entries<Declared>({ ...this.inputs, ...this.#declared }).map(
+      ([name, value]): ValueInfoProto => {
+        const dim = value.shape.map((extent) => ({
+          value:
+            typeof extent === 'string'
+              ? { case: 'dimParam' as const, value: extent }
+              : { case: 'dimValue' as const, value: BigInt(extent) },
+        }));
+        const tensor = { elemType: typeOf(value), shape: { dim } };
+        return create(ValueInfoProtoSchema, { name, type: { value: { case: 'tensorType', value: tensor } } });
+      },
+    );
     const initializer = Object.entries(this.weights).map(([name, value]) => ({
       name,
       dataType: typeOf(value),
@@ -79,7 +112,7 @@ export class OnnxWriter {
       rawData: bytesIn(value) as Uint8Array<ArrayBuffer>,
     }));
     const graph = { name: 'bench', node: this.#nodes, input, initializer, output: outputs.map((name) => ({ name })) };
-    const opsetImport = [{ version: 20n }];
+    const opsetImport = [{ version: 20n }, { domain: 'com.microsoft', version: 1n }];
     const model = create(ModelProtoSchema, { irVersion: 9n, opsetImport, graph });
     return toBinary(ModelProtoSchema, model);
   }

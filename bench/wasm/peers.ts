@@ -7,7 +7,7 @@ import type { Runner } from './race.ts';
 
 const require = createRequire(new URL('../../../bench/package.json', import.meta.url));
 
-interface OrtTensor {
+export interface OrtTensor {
   readonly type: string;
   readonly dims: readonly number[];
   readonly data: unknown;
@@ -37,12 +37,12 @@ export interface OnnxModel {
 const mapValues = <A, B>(record: Readonly<Record<string, A>>, f: (value: A, name: string) => B): Record<string, B> =>
   Object.fromEntries(Object.entries(record).map(([name, value]) => [name, f(value, name)]));
 
-export async function onnxRuntime(
+/** A session of ONNX Runtime, and its class of tensors. */
+export async function openSession(
   build: 'web' | 'node',
   model: OnnxModel,
-  inputs: Tensors,
   threads: number,
-): Promise<Runner> {
+): Promise<{ ort: Ort; session: Awaited<ReturnType<Ort['InferenceSession']['create']>> }> {
   // The two builds register their back ends in a package that they share, where the last would replace the first.
   for (const path of Object.keys(require.cache)) if (path.includes('onnxruntime-common')) delete require.cache[path];
   const ort: Ort = require(`onnxruntime-${build}`);
@@ -51,6 +51,16 @@ export async function onnxRuntime(
   const session = await (build === 'web'
     ? ort.InferenceSession.create(model.bytes, { logSeverityLevel: 3, externalData: model.externalData })
     : ort.InferenceSession.create(model.path ?? model.bytes, { logSeverityLevel: 3, intraOpNumThreads: threads }));
+  return { ort, session };
+}
+
+export async function onnxRuntime(
+  build: 'web' | 'node',
+  model: OnnxModel,
+  inputs: Tensors,
+  threads: number,
+): Promise<Runner> {
+  const { ort, session } = await openSession(build, model, threads);
   const feeds = mapValues(inputs, ({ dtype, data, shape }) => new ort.Tensor(dtype, data, shape));
   const run = (): Promise<Record<string, OrtTensor>> => session.run(feeds);
   return {
