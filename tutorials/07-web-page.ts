@@ -1,21 +1,11 @@
 // Tutorial 7: from an ONNX file to a web page, with an operator of your own. 07-web-page.md walks through it.
 import assert from 'node:assert/strict';
-import { spawnSync } from 'node:child_process';
 import { copyFileSync, readFileSync } from 'node:fs';
-import { fileURLToPath, pathToFileURL } from 'node:url';
+import { pathToFileURL } from 'node:url';
 import { create, toBinary } from '@bufbuild/protobuf';
 import { AttributeProto_AttributeType, ModelProtoSchema, TensorProto_DataType } from 'onnx-buf';
 import { tensorOf } from '../index.ts';
-import { assertClose, save, step } from './support.ts';
-
-const inPackage = (path: string): string => fileURLToPath(new URL(`../../${path}`, import.meta.url));
-
-/** Runs the command as a shell would, and gives its exit status. */
-function topiBuild(line: string): number | null {
-  const ran = spawnSync(process.execPath, [inPackage('bin/topi-build.js'), ...line.split(' ')], { encoding: 'utf8' });
-  console.log(`$ npx topi-build ${line}\n${ran.stdout}${ran.stderr}`);
-  return ran.status;
-}
+import { assertClose, inPackage, save, step, topiBuild } from './support.ts';
 
 step(1, 'An ONNX file');
 const { FLOAT, INTS } = AttributeProto_AttributeType;

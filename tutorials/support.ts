@@ -1,6 +1,8 @@
 // What the tutorials share. None of it is needed to use the library.
 import assert from 'node:assert/strict';
+import { spawnSync } from 'node:child_process';
 import { mkdirSync, writeFileSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
 import { type TensorValue, TopiError } from '../index.ts';
 
 /** Prints the heading of a step. */
@@ -42,4 +44,13 @@ export async function showRefusal(action: () => unknown): Promise<string> {
 export function save(name: string, content: string | Uint8Array): void {
   mkdirSync('out', { recursive: true });
   writeFileSync(`out/${name}`, content);
+}
+
+export const inPackage = (path: string): string => fileURLToPath(new URL(`../../${path}`, import.meta.url));
+
+/** Runs the command as a shell would, and gives its exit status. */
+export function topiBuild(line: string): number | null {
+  const ran = spawnSync(process.execPath, [inPackage('bin/topi-build.js'), ...line.split(' ')], { encoding: 'utf8' });
+  console.log(`$ npx topi-build ${line}\n${ran.stdout}${ran.stderr}`);
+  return ran.status;
 }
