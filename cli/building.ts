@@ -36,6 +36,7 @@ export const BUILD_FLAGS = {
   target: one(BUILD, `${TARGETS.join(' or ')} (default: ${DEFAULT_TARGET})`),
   'no-fuse': toggle(BUILD, 'Make every operator a kernel of its own'),
   wide: toggle(BUILD, "wasm: tile for V8's 256-bit mode"),
+  'int8-activations': toggle(BUILD, 'wasm: round to 8 bits what quantised weights multiply'),
   arch: one(BUILD, 'CUDA: the oldest GPU to build for, such as sm_80'),
   name: one(BUILD, 'CUDA: the prefix of the C interface (default: model)'),
   python: toggle(BUILD, 'CUDA: also write model.py, to call it from PyTorch'),
@@ -65,7 +66,18 @@ export function buildOptionsOf(flags: BuildFlags): BuildOptions {
   if (!TARGETS.includes(target)) throw badUsage(`--target is ${TARGETS.join(' or ')}, not ${quote(target)}`);
   if (flags.draw !== undefined) drawingFormat(flags.draw);
   const state = assignments('state', 'past=present', flags.state, (output) => output || undefined);
-  return { target, state, fuse: !flags['no-fuse'], wide, arch, name, python, tf32, tuning };
+  return {
+    target,
+    state,
+    fuse: !flags['no-fuse'],
+    wide,
+    int8Activations: flags['int8-activations'],
+    arch,
+    name,
+    python,
+    tf32,
+    tuning,
+  };
 }
 
 async function registerOperatorsIn(path: string): Promise<void> {

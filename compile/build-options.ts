@@ -26,6 +26,7 @@ const OPTIONS: readonly string[] = [
   'state',
   'fuse',
   'wide',
+  'int8Activations',
   'arch',
   'name',
   'python',

@@ -87,7 +87,7 @@ function lowerByRules(
   const { scheduled, lowered } = scheduleToFit(target.rules, assembled, lowerAs(name), chosen);
   const { rule, knobs, unless } = scheduled;
   if (!unless) return { rule, knobs, lowered };
-  const other = scheduleToFit(rulesAfter(target.rules, rule), assembled, lowerAs(`${name}_other`));
+  const other = scheduleToFit(rulesAfter(target.rules, rule), assembled, lowerAs(`${name}_other`), chosen);
   return { rule, knobs, lowered: eitherGroup(unless, other.lowered, lowered) };
 }
 

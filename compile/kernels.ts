@@ -1,7 +1,9 @@
 import { withSources } from '../graph/sources.ts';
 import type { Expr } from '../ir/expr.ts';
 import { type Kernel, makeKernel } from '../ir/program.ts';
+import { sizesIn } from '../ir/shape.ts';
 import { type Buffer, guarded, type Stmt } from '../ir/stmt.ts';
+import { exprsOf, writesOf } from '../ir/traverse-stmt.ts';
 import { verifyNest } from '../ir/verify/nest.ts';
 import { verifying } from '../ir/verify/violation.ts';
 import { lowerSchedule } from '../schedule/lower/lower.ts';
@@ -9,6 +11,7 @@ import { denseStorage, type Storage, storedAs } from '../schedule/lower/storage.
 import type { Schedule } from '../schedule/schedule.ts';
 import { quote } from '../support/errors.ts';
 import type { Target } from '../target/backend.ts';
+import { isWeight } from '../te/build-time.ts';
 import type { Destination } from '../te/group.ts';
 import { Tensor } from '../te/tensor.ts';
 import type { Step } from './link.ts';
@@ -59,10 +62,20 @@ export function lowerGroup(
   return { kernels: kernels.filter(({ params }) => params.length > 0), tensorOf, own };
 }
 
+/** Whether a kernel only rearranges weights for the group's other kernels. Without a guard, it can run at build time. */
+function isPacking({ params, body }: Kernel, { tensorOf }: LoweredGroup): boolean {
+  const written = writesOf(body).map(({ buffer }) => buffer);
+  const fits = (buffer: Buffer, tensor = tensorOf.get(buffer)): boolean =>
+    written.includes(buffer) ? !tensor : tensor !== undefined && isWeight(tensor);
+  return params.every((buffer) => fits(buffer)) && sizesIn(exprsOf(body)).length === 0;
+}
+
 /** The kernels of two schedules for one group, of which a run needs only the first if `condition` holds, and else the second. */
 export function eitherGroup(condition: Expr, first: LoweredGroup, second: LoweredGroup): LoweredGroup {
-  const under = (guard: Expr, { kernels }: LoweredGroup): Kernel[] =>
-    kernels.map(({ name, body }) => makeKernel(name, guarded(guard, body)));
+  const under = (guard: Expr, group: LoweredGroup): Kernel[] =>
+    group.kernels.map((kernel) =>
+      isPacking(kernel, group) ? kernel : makeKernel(kernel.name, guarded(guard, kernel.body)),
+    );
   return {
     kernels: [...under(condition, first), ...under(condition.not(), second)],
     tensorOf: new Map([...first.tensorOf, ...second.tensorOf]),

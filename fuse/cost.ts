@@ -1,5 +1,6 @@
 import { type Compute, isSequential } from '../te/definition.ts';
 import { readsOwnIndex } from '../te/infer-tag.ts';
+import { multipliesPacked } from '../te/patterns.ts';
 import { factsOf, isContraction, nameOf, type Read, reduces } from './facts.ts';
 import type { Candidate, Placement, Use } from './placement.ts';
 import { isView } from './views.ts';
@@ -15,6 +16,8 @@ const KERNEL_COST = 2048;
 const HIDDEN_COST = 2;
 /** A contraction's operands are prepared again for each block of results, so only this much may be done to them. */
 const OPERAND_COST = 8;
+/** Rounding an operand to packed integers costs more. It is done once for all the columns of the weights. */
+const PACKED_OPERAND_COST = 32;
 /** A scan or a scatter may run an element at a time, so more than this is better done ahead, on vectors or many threads. */
 const SEQUENTIAL_COST = 16;
 
@@ -37,9 +40,9 @@ export function worthKeepingIn({ members }: Candidate): (stage: Compute, uses: r
     if (uses.some(({ owner }) => isContraction(owner))) return afterReduction.has(stage);
     if (cost === 0 || uses.reduce((total, use) => total + use.evaluations, 0) <= volume) return false;
     // Centring a row takes one load and one operation: no more than reading it back.
-    const isStatistic = ({ producer }: Read): boolean =>
-      inside.has(producer) && (reduces(producer) || afterReduction.has(producer)) && factsOf(producer).volume < volume;
-    return !(cost === 1 && reads.some(isStatistic));
+    const isShift =
+      cost === 1 && reads.some(({ producer }) => inside.has(producer) && factsOf(producer).volume < volume);
+    return !isShift;
   };
 }
 
@@ -48,6 +51,9 @@ export function objectionTo({ members, hasRows }: Candidate, { usesOf }: Placeme
   const isInPlace = ({ owner, indices }: Use): boolean =>
     !hasRows && !reduces(owner) && readsOwnIndex(indices, owner.definition.axes);
   let [repeated, operandCost, largest, busiest] = [0, 0, 0, 0];
+  const mostOperandCost = members.some(({ definition }) => multipliesPacked(definition))
+    ? PACKED_OPERAND_COST
+    : OPERAND_COST;
   const sequential = members.find(({ definition }) => isSequential(definition));
   const mapCost = members.reduce((total, stage) => total + (stage === sequential ? 0 : factsOf(stage).cost), 0);
   if (sequential && mapCost > SEQUENTIAL_COST)
@@ -61,7 +67,7 @@ export function objectionTo({ members, hasRows }: Candidate, { usesOf }: Placeme
       return `${nameOf(stage)} is a transform whose neighbouring elements share work, so it needs loops of its own`;
     const isOperand = !reduces(stage) && uses.some(({ owner }) => isContraction(owner));
     if (isOperand) operandCost += cost;
-    if (operandCost > OPERAND_COST)
+    if (operandCost > mostOperandCost)
       return `${nameOf(stage)} is too costly to redo for each block of a product or convolution`;
 
     const evaluations = isOperand ? volume : uses.reduce((total, use) => total + use.evaluations, 0);

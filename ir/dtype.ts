@@ -94,3 +94,9 @@ export function tensorOver(dtype: DType, shape: readonly number[], bytes: Uint8A
 export function bytesIn({ data }: TensorValue): Uint8Array {
   return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
 }
+
+/** Unlike `slice`, the constructor does not clear the new array before it fills it. */
+export function copyOf({ dtype, shape, data }: TensorValue): TensorValue {
+  const Copy = ARRAYS[dtype] as new (source: TensorValue['data']) => TensorValue['data'];
+  return { dtype, shape: [...shape], data: new Copy(data) } as TensorValue;
+}

@@ -47,8 +47,10 @@ export type BinaryOp =
   | ('add' | 'sub' | 'mul' | 'div' | 'min' | 'max' | 'pow' | 'atan2')
   | ('floorDiv' | 'floorMod' | 'truncDiv' | 'truncMod')
   | ('and' | 'or' | 'xor' | 'shiftLeft' | 'shiftRight')
-  // Of `int32`s that each hold two `int16`s: the sum of the two products.
-  | 'pairDot'
+  // Of `int32`s that each hold two `int16`s: the sum of the two products, both differences, and both shifted by a constant.
+  | ('pairDot' | 'pairSub' | 'pairShiftRight')
+  // Of `int32`s that each hold four `int8`s, none negative on the right: the sum of the four products.
+  | 'quadDot'
   | Comparison;
 
 /** What a load reads: a tensor in a definition, a buffer in a loop nest. */

@@ -1,4 +1,5 @@
-import { type Expr, Value } from './expr.ts';
+import type { DType } from './dtype.ts';
+import { constant, type Expr, Value } from './expr.ts';
 import { bind, substitution } from './traverse.ts';
 
 /** TVM's `CommReducer`: a commutative, associative way to combine two tuples, and its identity. */
@@ -19,6 +20,13 @@ export function makeReducer(
   const [left, right] = ['a', 'b'].map((name) => identity.map(({ dtype }, i) => new Value(`${name}${i}`, dtype)));
   return { left, right, combined: combination(left, right), identity };
 }
+
+/** Plain sums, one for each type. */
+export const sumOf = (dtypes: readonly DType[]): Reducer =>
+  makeReducer(
+    dtypes.map((dtype) => constant(0, dtype)),
+    (left, right) => left.map((a, i) => a.add(right[i])),
+  );
 
 export function combine(reducer: Reducer, left: readonly Expr[], right: readonly Expr[]): Expr[] {
   return reducer.combined.map(substitution(bind([...reducer.left, ...reducer.right], [...left, ...right])));

@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { setFlagsFromString } from 'node:v8';
-import { hasRelaxedSimd } from '../runtime/wasm/load.ts';
+import { hasRelaxedSimd } from '../runtime/wasm/features.ts';
 
 /** Earlier versions list the 256-bit mode among their flags, but it is unfinished there. */
 const FIRST_WIDE_V8 = 13;

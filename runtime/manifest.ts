@@ -110,6 +110,8 @@ export interface WasmProgram extends Signature {
 export interface VariantInfo {
   readonly file: string;
   readonly relaxed: boolean;
+  /** Set if it uses the relaxed dot product of bytes. */
+  readonly relaxedDot?: true;
   readonly threads: boolean;
   /** Also in a custom section of the module, which tells it from the modules of other builds. */
   readonly stamp: string;

@@ -1,4 +1,4 @@
-import { type TensorValue, zeros } from '../ir/dtype.ts';
+import { copyOf, type TensorValue, zeros } from '../ir/dtype.ts';
 import { quote, TopiError } from '../support/errors.ts';
 import { bindSymbols, checkedTensor, checkRunOptions, orderedInputs } from './inputs.ts';
 import type { PortInfo, Signature } from './manifest.ts';
@@ -28,9 +28,6 @@ export interface Session {
   read(state: number, shape: readonly number[]): Promise<TensorValue>;
   close(): Promise<void>;
 }
-
-export const copyOf = (value: TensorValue): TensorValue =>
-  ({ dtype: value.dtype, shape: [...value.shape], data: value.data.slice() }) as TensorValue;
 
 /** Has the calls on one model take turns, since a run may pause. One that need not wait starts at once. */
 export class Queue {

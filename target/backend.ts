@@ -12,6 +12,8 @@ import type { GroupLimits } from '../te/group.ts';
 export interface TargetOptions {
   /** wasm: tiles for V8's 256-bit mode. The build is still correct without that mode, but slower. */
   readonly wide?: boolean;
+  /** wasm: let products with quantised weights round their other factor to 8 bits, and multiply integers. */
+  readonly int8Activations?: boolean;
   /** CUDA: the oldest GPU to build for, such as `sm_80`. */
   readonly arch?: string;
   /** CUDA: the prefix of the C interface; `model` unless given. */

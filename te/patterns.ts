@@ -4,7 +4,7 @@ import { polynomialInterval, polynomialOf } from '../ir/arith/simplify.ts';
 import { constantOf, isConstant } from '../ir/construct.ts';
 import { isFloat } from '../ir/dtype.ts';
 import { GUESSED_SIZE, pointsIn } from '../ir/estimate.ts';
-import type { Axis, Expr } from '../ir/expr.ts';
+import type { Axis, Binary, BinaryOp, Expr } from '../ir/expr.ts';
 import { isSum } from '../ir/reducer.ts';
 import { loadsOf, nodesOf, postOrder, uses, usesAny } from '../ir/traverse.ts';
 import { COMM_REDUCE } from '../tags/index.ts';
@@ -12,16 +12,38 @@ import { CONTRACTION, SEQUENTIAL, STENCIL, type StageTag } from '../tags/refined
 import { type Compute, type Definition, isSequential } from './definition.ts';
 import type { Tensor } from './tensor.ts';
 
+const isBinary = (expr: Expr, ...ops: BinaryOp[]): expr is Binary => expr.kind === 'binary' && ops.includes(expr.op);
+
+const DOTS: readonly BinaryOp[] = ['pairDot', 'quadDot'];
+
+/** A term of a quantised product: `(float(dot) + offset) * scale`. */
+export interface ScaledDot {
+  readonly dot: Binary;
+  readonly offset?: Expr;
+  readonly scale: Expr;
+}
+
+export function scaledDotIn(term: Expr): ScaledDot | undefined {
+  if (term.kind !== 'binary' || term.op !== 'mul') return undefined;
+  const [converted, offset] = isBinary(term.a, 'add') ? term.a.operands : [term.a];
+  const isDot = converted.kind === 'cast' && isBinary(converted.a, ...DOTS);
+  return isDot ? { dot: converted.a as Binary, offset, scale: term.b } : undefined;
+}
+
+/** The multiplication that makes a term of a sum, if there is one. */
+export const productIn = (term: Expr): Binary | undefined =>
+  scaledDotIn(term)?.dot ?? (isBinary(term, 'mul', ...DOTS) ? term : undefined);
+
+/** Whether a stage is a matrix product of integers that lie several to a word. */
+export const multipliesPacked = (definition: Definition): boolean =>
+  definition.reduction?.sources.some((term) => isBinary(productIn(term) ?? term, ...DOTS)) === true &&
+  slidingAxes(definition).length === 0;
+
 /** The two factors of a reduction that is one sum of products. */
 export function factorsOf({ reduction }: Definition): readonly [Expr, Expr] | undefined {
   if (reduction?.sources.length !== 1 || !isSum(reduction.reducer, 0)) return undefined;
-  const [source] = reduction.sources;
-  const isProduct =
-    source.kind === 'binary' &&
-    (source.op === 'mul' || source.op === 'pairDot') &&
-    source.a.touchesMemory &&
-    source.b.touchesMemory;
-  return isProduct ? [source.a, source.b] : undefined;
+  const product = productIn(reduction.sources[0]);
+  return product?.a.touchesMemory && product.b.touchesMemory ? [product.a, product.b] : undefined;
 }
 
 /** The data axes of a sum of products, by the factors that use them. As a matrix product it is `rows` by `columns`. */

@@ -1,6 +1,7 @@
-import { bool, select } from '../ir/construct.ts';
+import { select } from '../ir/construct.ts';
 import { isHalf } from '../ir/dtype.ts';
 import type { Expr } from '../ir/expr.ts';
+import { inBlocks } from './blocks.ts';
 import { computeStage } from './compute.ts';
 import { abs, round } from './functions.ts';
 import { max, reduceAxis } from './reduce.ts';
@@ -22,17 +23,13 @@ export interface RoundedToBytes {
  */
 export function roundedToBytes(x: Tensor, axis: number, blockSize: number): RoundedToBytes {
   const options = { trust: 'indices', defaultName: `${x.name}.rounded` } as const;
-  const extent = x.shape[axis];
-  const isWhole = extent.kind === 'const' && Number(extent.value) % blockSize === 0;
-  const element = (at: readonly Expr[]): Expr => x.at(...at).cast(isHalf(x.dtype) ? 'float32' : x.dtype);
+  const widen = (element: Expr): Expr => element.cast(isHalf(x.dtype) ? 'float32' : x.dtype);
+  const element = (at: readonly Expr[]): Expr => widen(x.at(...at));
 
+  const blocks = inBlocks(x, axis, blockSize);
   const within = reduceAxis(blockSize);
-  const stepOfBlock = (...at: Expr[]): Expr => {
-    const position = at[axis].mul(blockSize).add(within);
-    const where = isWhole ? bool(true) : position.lt(extent);
-    return max(abs(element(at.with(axis, position))), within, { where }).div(127);
-  };
-  const step: Tensor = computeStage(x.shape.with(axis, extent.ceilDiv(blockSize)), stepOfBlock, options);
+  const stepOfBlock = (...at: Expr[]): Expr => max(abs(widen(blocks.at(...at, within))), within).div(127);
+  const step: Tensor = computeStage(blocks.shape.slice(0, -1), stepOfBlock, options);
   const stepAt = (at: readonly Expr[]): Expr => step.at(...at.with(axis, at[axis].floorDiv(blockSize)));
 
   const level = (...at: Expr[]): Expr => round(select(stepAt(at).eq(0), 0, element(at).div(stepAt(at)))).cast('int8');

@@ -10,7 +10,8 @@ export type Operation =
   | Compute
   /** `isConstant` marks a parameter of an assembled group that is always given a constant. */
   | { readonly kind: 'placeholder'; readonly binds?: Size; readonly isConstant?: boolean }
-  | { readonly kind: 'constant'; readonly value: TensorValue }
+  /** A deferred constant has a `formula`, which reads only constants with values. Asking for its data has that interpreted. */
+  | { readonly kind: 'constant'; readonly value: TensorValue; readonly formula?: Tensor }
   /** The earlier results of a scan, as its own body sees them. */
   | { readonly kind: 'previous' };
 

@@ -7,6 +7,7 @@ import { differ, violation } from '../ir/verify/violation.ts';
 import { quote } from '../support/errors.ts';
 import { type Compute, exprsIn, loopsOf } from './definition.ts';
 import type { AssembledGroup } from './group.ts';
+import { productIn } from './patterns.ts';
 import type { Tensor } from './tensor.ts';
 
 // What `AssembledGroup` promises to the rules, and what a rule that rewrites one promises to lowering.
@@ -29,12 +30,10 @@ function checkRow(reader: Compute, read: Load, outerRank: number): void {
 
 /** The factors of products, and all the other formulas. */
 function partsOf({ definition }: Compute): Expr[] {
-  const sources = definition.reduction?.sources ?? [];
-  const isProduct = (source: Expr): boolean => source.kind === 'binary' && ['mul', 'pairDot'].includes(source.op);
-  const isSums = sources.length > 0 && sources.every(isProduct);
+  const products = (definition.reduction?.sources ?? []).map(productIn);
+  if (products.length === 0 || !products.every((product) => product !== undefined)) return exprsIn(definition);
   // Sibling products have one factor in common, which counts once.
-  const factors = [0, 1].flatMap((side) => [...new Set(sources.map(({ operands }) => operands[side]))]);
-  return isSums ? factors : exprsIn(definition);
+  return [0, 1].flatMap((side) => [...new Set(products.map(({ operands }) => operands[side]))]);
 }
 
 /** Throws a violation unless `group` is what its type says. */

@@ -4,7 +4,7 @@
 import { setFlagsFromString } from 'node:v8';
 import { build, te } from '../dist/index.js';
 import { binaryOperation, unaryOperation } from '../dist/ir/interpret/operations.js';
-import { hasRelaxedSimd } from '../dist/runtime/wasm/load.js';
+import { hasRelaxedSimd } from '../dist/runtime/wasm/features.js';
 import { FUNCTIONS, operandsFor, worstError } from './support/accuracy.mjs';
 
 const count = Number(process.argv[2] ?? 4_000_000);

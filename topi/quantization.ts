@@ -6,7 +6,9 @@ import type { Expr } from '../ir/expr.ts';
 import { requirement } from '../ir/requirement.ts';
 import { volume } from '../ir/shape.ts';
 import { TopiError } from '../support/errors.ts';
+import { computeStage } from '../te/compute.ts';
 import { round } from '../te/functions.ts';
+import { commReducer, highest, lowest, reduceAxis } from '../te/reduce.ts';
 import type { Tensor } from '../te/tensor.ts';
 import * as attr from './attributes.ts';
 import { CONVOLUTION_ATTRS, convolve } from './convolution.ts';
@@ -15,7 +17,6 @@ import { checkRank, equalExtents, hasShape } from './parts/checks.ts';
 import { isOne } from './parts/extent.ts';
 import { mapElements, stage, widen } from './parts/stage.ts';
 import { matmul } from './product.ts';
-import { max, min } from './reduction.ts';
 
 const GRANULARITY = { axis: attr.integer.default(1), blockSize: attr.count.default(0) };
 
@@ -98,15 +99,26 @@ export const dequantize = operator(
   },
 );
 
+const extremes = commReducer(
+  (a, b) => [a[0].min(b[0]), a[1].max(b[1])],
+  (dtype) => [highest(dtype), lowest(dtype)],
+);
+
 /** Quantizes `x` to `uint8` over the range of its elements and 0. Gives the result, its scale and its zero point. */
 export const dynamicQuantize = operator('dynamic_quantize', { operands: ['x'] }, (x) => {
   checkType('x', x.dtype, isFloat);
-  const least = min(x);
-  const scale = mapElements([least, max(x)], (low, high) => {
-    const range = high.max(0).sub(low.min(0));
-    return select(range.eq(0), 1, range.div(255));
-  });
-  const zero = mapElements([least, scale], (low, step) => toLevel(low.min(0).neg().div(step), undefined, 'uint8'));
+  const axes = x.shape.map((extent) => reduceAxis(extent));
+  const element = x.at(...axes);
+  const [scale, zero] = computeStage(
+    [],
+    () => {
+      const [least, greatest] = extremes([element, element], axes);
+      const [low, high] = [least.min(0), greatest.max(0)];
+      const step = select(high.eq(low), 1, high.sub(low).div(255));
+      return [step, toLevel(low.neg().div(step), undefined, 'uint8')];
+    },
+    { trust: 'indices' },
+  );
   return [quantize(x, scale, zero), scale, zero];
 });
 

@@ -1,11 +1,11 @@
 import { bytesIn } from '../../ir/dtype.ts';
 import { checksumOf } from '../../support/checksum.ts';
+import { formulaOf } from '../../te/build-time.ts';
 import { stagesOf } from '../../te/definition.ts';
 import { structureWriter } from '../../te/structure.ts';
 import type { Tensor } from '../../te/tensor.ts';
-import { formulaOf } from './deferred.ts';
 
-// Each part of a graph folds and packs its constants by itself, so two branches that use one weight each make a copy.
+// Each kernel packs its constants by itself, so two branches, or two schedules of a product, would each have a copy.
 
 /** Enough bytes to tell most weights apart without reading them whole. */
 const SAMPLE_BYTES = 1024;

@@ -7,13 +7,13 @@ import { TopiError } from '../../support/errors.ts';
 import { emitWasm } from '../../target/wasm/emit.ts';
 import { instantiate } from '../../target/wasm/instantiate.ts';
 import { wasmTarget } from '../../target/wasm/target.ts';
+import { formulaOf } from '../../te/build-time.ts';
 import { placeholder } from '../../te/sources.ts';
 import type { Tensor } from '../../te/tensor.ts';
 import { automaticGroups } from '../groups.ts';
 import { type Code, link, tensorsOf, type Weights } from '../link.ts';
 import { type Batch, planBatches } from './batches.ts';
 import { type Box, boxIn, cropped, shapeOfBox, wholeOf } from './crop.ts';
-import { formulaOf } from './deferred.ts';
 import { firstOfEqual } from './equal-weights.ts';
 
 const WEIGHT_ALIGNMENT = 64;
@@ -89,7 +89,7 @@ export async function computeInto(destinations: ReadonlyMap<Tensor, Uint8Array>,
 /** Lays out the constants that `code` reads, and copies or computes each into its place. */
 export async function gatherWeights(code: Code): Promise<Weights> {
   const constants = [...new Set(flattened(code).flatMap(tensorsOf))].filter(({ op }) => op.kind === 'constant');
-  const firstOf = code.every(({ kind }) => kind === 'call') ? (tensor: Tensor): Tensor => tensor : firstOfEqual();
+  const firstOf = firstOfEqual();
   const offsets = new Map<Tensor, number>();
   let end = 0;
   for (const tensor of new Set(constants.map(firstOf))) {

@@ -2,11 +2,11 @@ import type { Factoring } from '../../ir/arith/digits.ts';
 import { int, isConstant, load, withOperands } from '../../ir/construct.ts';
 import { Axis, type Expr } from '../../ir/expr.ts';
 import type { Shape } from '../../ir/shape.ts';
-import { bind, loadRewriter, loadsOf, postOrder, substitution } from '../../ir/traverse.ts';
+import { bind, loadRewriter, loadsOf, postOrder, rewriter, substitution } from '../../ir/traverse.ts';
 import { Compute, computeOf, exprsIn, isSequential, mapDefinition, withInputs } from '../../te/definition.ts';
 import type { AssembledGroup, Destination } from '../../te/group.ts';
 import { inliner, inlinerOf } from '../../te/inline.ts';
-import { factorsOf } from '../../te/patterns.ts';
+import { productIn } from '../../te/patterns.ts';
 import { Tensor } from '../../te/tensor.ts';
 import type { PlannedGroup } from '../copies.ts';
 import { atElement, factsOf, isContraction, reduces } from '../facts.ts';
@@ -101,17 +101,19 @@ function stageBuilders({ plan, results }: PlannedGroup): { stages: StageBuilder[
       reduction?.axes.map(({ name, extent }) => (isConstant(extent, 1) ? int(0) : new Axis(name, extent))) ?? [];
     const place = substitution(bind(factsOf(stage).loops, [...point, ...reduceAxes]));
     // Each factor has operands of its own, even in `x · xᵀ`, since a rule places them apart.
-    const factors = isContraction(stage) ? factorsOf(stage.definition) : undefined;
+    const product = reduction && isContraction(stage) ? productIn(reduction.sources[0]) : undefined;
     const made = sharedOperands ?? newOperands();
-    const product =
-      factors &&
-      reduction &&
-      withOperands(
-        reduction.sources[0],
-        factors.map((factor, i) => withOperandStages(place(factor), made[i])),
-      );
+    const withFactors = rewriter({
+      before: (expr) =>
+        expr === product
+          ? withOperands(
+              expr,
+              expr.operands.map((factor, i) => withOperandStages(place(factor), made[i])),
+            )
+          : undefined,
+    });
     const placed = mapDefinition(stage.definition, (expr) =>
-      toRows(inline(product && expr === reduction?.sources[0] ? product : place(expr))),
+      toRows(inline(place(product && expr === reduction?.sources[0] ? withFactors(expr) : expr))),
     );
     const definition = {
       ...placed,

@@ -4,6 +4,7 @@ import { checkLoadOptions } from '../inputs.ts';
 import { STAMP_SECTION, type VariantInfo, type WasmPackage, WEIGHTS_FILE } from '../manifest.ts';
 import type { WasmLoadOptions, WasmModel } from '../model.ts';
 import type { Engine } from './engine.ts';
+import { hasRelaxedSimd, miscomputes } from './features.ts';
 import {
   compileModule,
   type FileReader,
@@ -45,17 +46,6 @@ export function filesAt(locate: (file: string) => URL, workerScript: string): Wa
   };
 }
 
-// biome-ignore format: one section of the module a line
-const RELAXED_PROBE = [
-  0, 97, 115, 109, 1, 0, 0, 0,
-  1, 6, 1, 96, 1, 123, 1, 123, // (v128) => v128
-  3, 2, 1, 0,
-  10, 13, 1, 11, 0, 32, 0, 32, 0, 32, 0, 253, 133, 2, 11, // f32x4.relaxed_madd(x, x, x)
-];
-
-/** Whether this engine has relaxed SIMD. */
-export const hasRelaxedSimd = (): boolean => WebAssembly.validate(new Uint8Array(RELAXED_PROBE));
-
 function asBytes(given: ArrayBuffer | ArrayBufferView, option: string): Uint8Array {
   if (ArrayBuffer.isView(given)) return new Uint8Array(given.buffer, given.byteOffset, given.byteLength);
   if (typeof given?.byteLength === 'number') return new Uint8Array(given);
@@ -65,7 +55,7 @@ function asBytes(given: ArrayBuffer | ArrayBufferView, option: string): Uint8Arr
 function chooseVariant({ variants }: WasmPackage, threads: boolean, mayRelax: boolean): VariantInfo {
   const relaxed = mayRelax && hasRelaxedSimd();
   const merit = (variant: VariantInfo): number => 2 * Number(variant.threads === threads) + Number(variant.relaxed);
-  const usable = variants.filter((variant) => relaxed || !variant.relaxed);
+  const usable = variants.filter((variant) => !variant.relaxed || (relaxed && !miscomputes(variant)));
   if (usable.length === 0) throw new TopiError('environment', 'this build needs relaxed SIMD');
   return usable.reduce((best, variant) => (merit(variant) > merit(best) ? variant : best));
 }
@@ -141,6 +131,12 @@ export async function loadWasm(
   const variantFor = (isThreaded: boolean): VariantInfo =>
     given ? identify(given, build.variants, 'the given module') : chooseVariant(build, isThreaded, relaxed);
   const wanted = variantFor(threads > 1);
+  // A host that must be given a compiled module may not compile the probe. No such host has the fault.
+  if (given && globalThis.process?.versions?.v8 && miscomputes(wanted))
+    throw new TopiError(
+      'environment',
+      `this engine computes ${wanted.file} wrongly; give model.wasm, or use Node 22 or later`,
+    );
   if (threads > 1 && !wanted.threads) [threads, reason] = [1, `${wanted.file} is built for one thread`];
   const { variant, memory } = allocate(build, threads, wanted, wanted.threads ? variantFor(false) : wanted);
   if (variant !== wanted) [threads, reason] = [1, 'this engine will not give the shared memory that threads need'];

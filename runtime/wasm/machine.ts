@@ -1,4 +1,4 @@
-import { ARRAYS, bytesIn, elementCount, isBigInteger, type TensorValue } from '../../ir/dtype.ts';
+import { ARRAYS, bytesIn, copyOf, elementCount, isBigInteger, type TensorValue } from '../../ir/dtype.ts';
 import { quote, TopiError } from '../../support/errors.ts';
 import { bindSymbols, checkRequirements, namedSizes, orderedInputs } from '../inputs.ts';
 import type { WasmProgram } from '../manifest.ts';
@@ -61,8 +61,7 @@ export class Machine implements WasmModel {
     options?.signal?.throwIfAborted();
     const installed = this.#copyIn(inputs);
     this.#execute(installed);
-    // Unlike `slice`, the constructor does not clear the new array before it fills it.
-    const copies = installed.outputs.map((view) => tensorLike(view, new (ARRAYS[view.dtype] as ArrayType)(view.data)));
+    const copies = installed.outputs.map(copyOf);
     return Object.fromEntries(this.#program.outputs.map(({ name }, i) => [name, copies[i]]));
   }
 

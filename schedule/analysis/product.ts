@@ -1,5 +1,7 @@
+import { pointsIn } from '../../ir/estimate.ts';
 import type { Axis, Expr } from '../../ir/expr.ts';
-import { nodesOf, postOrder, uses, usesAny } from '../../ir/traverse.ts';
+import { loadsOf, nodesOf, postOrder, uses, usesAny } from '../../ir/traverse.ts';
+import { isFormulaKnown } from '../../te/build-time.ts';
 import type { Definition } from '../../te/definition.ts';
 import { unconditionalParts } from '../primitives/caching.ts';
 
@@ -38,9 +40,14 @@ export function productAlong(definition: Definition, column: Axis): Product | un
   const { sources } = reduction;
   const vectorReads = partsDownTo(sources, isRead).filter((part) => isRead(part) && uses(part, column));
   const rows = axes.filter((axis) => !vectorReads.some((read) => uses(read, axis)));
+  // A single row has no axis to be known by.
+  const isOfRows = (part: Expr): boolean =>
+    pointsIn(rows) > 1
+      ? usesAny(part, rows)
+      : loadsOf([part]).some((read) => !uses(read, column) && !isFormulaKnown(read));
   // An operand is as large as it can be, so that all the work on it is done once, when it is packed.
   const isOneSided = (part: Expr): boolean =>
-    isRead(part) || !uses(part, column) || !(usesAny(part, rows) || sources.includes(part));
+    isRead(part) || !uses(part, column) || !(isOfRows(part) || sources.includes(part));
   const largest = partsDownTo(sources, isOneSided).filter(isOneSided);
   // But none may contain another, as `a * a` does in `a * a - a * b`.
   const holdsAnother = (part: Expr): boolean => nodesOf(part.operands).some((inner) => largest.includes(inner));

@@ -25,6 +25,8 @@ export interface WasmFunction {
 export interface WasmVariant {
   /** Uses relaxed SIMD, for fused multiply-add. */
   readonly relaxed: boolean;
+  /** Set if it also uses the relaxed dot product of bytes. */
+  readonly relaxedDot?: true;
   /** Imports a shared memory. */
   readonly threads: boolean;
   readonly bytes: Uint8Array;

@@ -9,8 +9,8 @@ import { wasmTarget } from './target.ts';
 
 export const wasmBackend: Backend<WasmManifest, WasmLoadOptions, WasmModel> = {
   language: 'WebAssembly',
-  options: ['wide', 'threads'],
-  target: ({ wide = false }) => wasmTarget(wide),
+  options: ['wide', 'int8Activations', 'threads'],
+  target: ({ wide = false, int8Activations }) => wasmTarget(wide, int8Activations),
   engine: ({ wide }, host) => `${host.engine}${wide ? '-wide' : ''}`,
   emit: async (program, { wide = false }, host) => packageWasm(program, await emitWasm(program, { wide }), wide, host),
   load: (manifest, folder, options) => loadWasm(manifest, filesAt(folder.urlOf, workerScript()), options),

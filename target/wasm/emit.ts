@@ -2,6 +2,8 @@ import type binaryen from 'binaryen';
 import { loadBinaryen } from '#libraries';
 import type { Kernel, Program } from '../../ir/program.ts';
 import { faultsIn } from '../../ir/program.ts';
+import { nodesOf } from '../../ir/traverse.ts';
+import { exprsOf } from '../../ir/traverse-stmt.ts';
 import type { WasmCode, WasmVariant } from './abi.ts';
 import { addChecksum } from './emit/checksum.ts';
 import { type Binaryen, Code, type Dialect } from './emit/code.ts';
@@ -68,12 +70,15 @@ export async function emitWasm(
   const api = await loadBinaryen();
   const kernels = [...new Set(program.calls.map(({ kernel }) => kernel))];
   const functions = signaturesOf(kernels);
+  const hasDot = nodesOf(kernels.flatMap(({ body }) => exprsOf(body))).some(
+    (node) => node.kind === 'binary' && node.op === 'quadDot',
+  );
   const encoded = [...new Set(variants.map(({ relaxed }) => relaxed))].flatMap((relaxed) =>
     withModule(api, functions, program.faults, { relaxed, wide }, (module) => {
       if (program.weights.length > 0) addChecksum(api, module);
       const encode = (flags: Flags): WasmVariant => {
         declareMemory(module, flags.threads);
-        return { ...flags, bytes: module.emitBinary() };
+        return { ...flags, ...(relaxed && hasDot && { relaxedDot: true }), bytes: module.emitBinary() };
       };
       return variants.filter((flags) => flags.relaxed === relaxed).map(encode);
     }),

@@ -37,11 +37,11 @@ export function packageWasm(
 ): Package<WasmManifest, WasmLoadOptions, WasmModel> {
   const modules = new Map<string, Uint8Array>();
   const variants = code.variants.map((variant) => {
-    const { relaxed, threads } = variant;
+    const { relaxed, relaxedDot, threads } = variant;
     const [file, stamp] = [fileOf(variant), digestOf(variant.bytes, STAMP_LENGTH)];
     const bytes = stamped(variant.bytes, stamp);
     modules.set(file, bytes);
-    return { file, relaxed, threads, stamp, checksum: checksumOf(bytes) };
+    return { file, relaxed, ...(relaxedDot && { relaxedDot }), threads, stamp, checksum: checksumOf(bytes) };
   });
   const weightsChecksum = checksumOf(program.weights);
   const build: WasmPackage = {

@@ -12,6 +12,8 @@ import { splitLongVectors, vectorizeLoops } from '../../schedule/passes/vectoriz
 import type { Target } from '../backend.ts';
 import { moveChannelsLast } from './graph/layout.ts';
 import { pairIntegers } from './graph/pair-integers.ts';
+import { rescaleHalves } from './graph/weights/halves.ts';
+import { repackWeights } from './graph/weights/repack.ts';
 import { applyWinograd } from './graph/winograd.ts';
 import { cutFormulas } from './passes/cut-formulas.ts';
 import { interleaveStores } from './passes/interleave-stores.ts';
@@ -26,8 +28,8 @@ import { widenHalves } from './passes/widen-halves.ts';
 import { attentionRule } from './rules/attention.ts';
 import { chainRule } from './rules/chain.ts';
 import { contractionRule } from './rules/contraction.ts';
-import { fewQueriesRule } from './rules/few-queries.ts';
 import { linksRule } from './rules/links.ts';
+import { matrixVectorRule } from './rules/matrix-vector.ts';
 import { pointwiseRule } from './rules/pointwise.ts';
 import { reductionRule } from './rules/reduction.ts';
 import { rowRule } from './rules/rows.ts';
@@ -35,9 +37,12 @@ import { hasSlowSteps, sequentialRule } from './rules/sequential.ts';
 import { stencilRule } from './rules/stencil.ts';
 import { shortfalls } from './shortfalls.ts';
 
-const GRAPH_PASSES: readonly GraphPass[] = [
-  { name: 'channels-last', run: moveChannelsLast }, // first, since the others keep the order of axes
+const graphPassesFor = (int8Activations: boolean): readonly GraphPass[] => [
+  blockScans(() => 16),
+  { name: 'channels-last', run: moveChannelsLast }, // before the others, which keep the order of axes
   { name: 'winograd', run: applyWinograd },
+  { name: 'rescale-halves', run: rescaleHalves },
+  repackWeights(int8Activations),
   { name: 'integer-pairs', run: pairIntegers },
   wavefronts(hasSlowSteps),
 ];
@@ -46,10 +51,10 @@ const RULES = [
   sequentialRule,
   chainRule,
   attentionRule,
-  fewQueriesRule,
   rowRule,
   linksRule,
   contractionRule,
+  matrixVectorRule,
   stencilRule,
   reductionRule,
   pointwiseRule,
@@ -81,10 +86,10 @@ const passesFor = (wide: boolean): readonly Pass[] => [
 ];
 
 /** `wide` doubles the tiles, for an engine that pairs 128-bit operations into 256-bit ones. */
-export function wasmTarget(wide: boolean): Target {
+export function wasmTarget(wide: boolean, int8Activations = false): Target {
   const machine = { lanes: wide ? 8 : 4 };
   return {
-    graphPasses: [blockScans(() => 16), ...GRAPH_PASSES],
+    graphPasses: graphPassesFor(int8Activations),
     rules: RULES.map((rule) => rule(machine)),
     passes: passesFor(wide),
     shortfalls,
@@ -94,7 +99,6 @@ export function wasmTarget(wide: boolean): Target {
       buffers: 1024,
       rowBytes: 1 << 18,
       siblingProducts: 3,
-      loneQueries: true,
       tileBytes: 3 << 17,
       parallelism: { rows: 2, work: 1 << 20 },
     },

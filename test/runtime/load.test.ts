@@ -76,7 +76,7 @@ test.each([1, 2, 3, 4, 9])('a file that arrives in chunks of %i bytes fills its 
 
 test('relaxed SIMD is detected when the engine has it', () => {
   const flags = Number.parseInt(process.versions.node, 10) < 22 ? ['--experimental-wasm-relaxed-simd'] : [];
-  const script = `import { hasRelaxedSimd } from '${new URL('../../dist/runtime/wasm/load.js', import.meta.url)}';
+  const script = `import { hasRelaxedSimd } from '${new URL('../../dist/runtime/wasm/features.js', import.meta.url)}';
     console.log(hasRelaxedSimd());`;
   expect(runScript(script, folder, flags).stdout).toBe('true\n');
   if (flags.length > 0) expect(runScript(script, folder).stdout).toBe('false\n');

@@ -63,7 +63,7 @@ export const floats = (values) => ({ dtype: 'float32', shape: [values.length], d
 
 export function handMadeArtifact(options = {}) {
   const { program, code } = handMade(options);
-  return createArtifact(NODE_HOST, program, [], packageWasm(program, code, false, NODE_HOST));
+  return createArtifact(NODE_HOST, { program, groups: [] }, packageWasm(program, code, false, NODE_HOST));
 }
 
 /** Loads the build in `folder` on two threads, with `workerScript` in place of the runtime's own. */

@@ -2,6 +2,7 @@ import { topi } from '../../index.ts';
 import { int } from '../../ir/construct.ts';
 import { integerRange, isFloat } from '../../ir/dtype.ts';
 import { scaled } from './random-operators.ts';
+import { quantizedWeights, randomFormat } from './random-weights.ts';
 import {
   adds,
   affine,
@@ -168,8 +169,22 @@ function integerLayer(b, name, x, weights, attrs, terms) {
     b.apply('requantize', [sums, b.scalar(1 / 1024, 'float32'), b.scalar(3, 'int8')], {}, snaps);
 }
 
+/** A product with weights of some quantised format. */
+function narrowProduct(b, x) {
+  const { shape } = x.tensor;
+  const k = shape.at(-1);
+  const columns = b.fitting([3, 20, 70, 130, 260], affords(b, shape.slice(0, -1), [k]));
+  const format = randomFormat(b.dice);
+  const weights = b.define('quantizedWeights', [], format, keeps, [], () =>
+    quantizedWeights(b.dice, [columns, k.value], format),
+  );
+  epilogue(b, b.apply('dense', [x, weights], {}, multiplies, [k]), [columns]);
+}
+
 function integerProduct(b, given) {
   if (given.tensor.rank === 0) return;
+  if (!b.onnx && given.tensor.dtype === 'float32' && given.tensor.shape.at(-1).value > 8 && b.dice.chance(0.3))
+    return narrowProduct(b, given);
   const x = quantised(b, given);
   const k = x.tensor.shape.at(-1);
   integerLayer(b, 'matmulInteger', x, levels(b, [k, columnsFor(b, x)], 0.8), {}, [k]);
@@ -226,7 +241,7 @@ function selfAttention(b, x) {
   const cut = b.apply('reshape', [x], { shape: [batch, shape.at(-2), heads, depth] }, keeps);
   const q = b.apply('transpose', [cut], { axes: [0, 2, 1, 3] }, keeps);
   const keys = dice.chance(0.6) ? shape.at(-2) : b.inputs.extent(dice);
-  const shared = [batch, dice.chance(0.6) ? heads : heads % 4 === 0 ? 2 : 1, keys, depth];
+  const shared = [batch, dice.chance(0.7) ? heads : 1, keys, depth];
   const operands = [q, b.fresh(shared, dtype, 0), b.fresh(shared, dtype, 0)];
   if (dice.chance(0.4)) operands.push(b.fresh([shape.at(-2), keys], dice.pick(['bool', dtype]), 0));
   b.apply('attention', operands, { causal: dice.chance(0.4) }, attends(depth), [keys, 3]);

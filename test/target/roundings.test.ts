@@ -1,6 +1,6 @@
 import { setFlagsFromString } from 'node:v8';
 import { build, te, tensorOf, topi } from '../../index.ts';
-import { hasRelaxedSimd } from '../../runtime/wasm/load.ts';
+import { hasRelaxedSimd } from '../../runtime/wasm/features.ts';
 import { describeWith } from '../support/installed.ts';
 import { input, numbersOf, randomInputs } from '../support/tensors.ts';
 

@@ -120,13 +120,17 @@ export class Code {
     return constant();
   }
 
-  /** `a * b + c`, in one rounding where the engine can. The builder has no method for it. */
-  multiplyAdd(dtype: DType, a: Ref, b: Ref, c: Ref): Ref {
+  /** A relaxed instruction with three operands, by binaryen's name. The builder has no method for these. */
+  ternary(name: string, a: Ref, b: Ref, c: Ref): Ref {
     const api = this.binaryen as unknown as Record<string, number> & {
       _BinaryenSIMDTernary: (...operands: number[]) => Ref;
     };
-    const op = dtype === 'float32' ? api.RelaxedMaddVecF32x4 : api.RelaxedMaddVecF64x2;
-    return api._BinaryenSIMDTernary(this.module.ptr, op, a, b, c);
+    return api._BinaryenSIMDTernary(this.module.ptr, api[name], a, b, c);
+  }
+
+  /** `a * b + c`, in one rounding where the engine can. */
+  multiplyAdd(dtype: DType, a: Ref, b: Ref, c: Ref): Ref {
+    return this.ternary(dtype === 'float32' ? 'RelaxedMaddVecF32x4' : 'RelaxedMaddVecF64x2', a, b, c);
   }
 
   /** A `float64` function that the runtime provides. */

@@ -2,6 +2,7 @@ import { bytesOf, type DType, integerRange, isFloat, isHalf, type Scalar } from 
 import type { BinaryOp, UnaryOp } from '../../../ir/expr.ts';
 import { encoding } from '../../../ir/scalar.ts';
 import { type Code, isSigned, type Ref, scalarType, suffixOf } from './code.ts';
+import { PACKED_OPERATIONS } from './packed.ts';
 
 // Each operation on one element, with the meaning that the reference evaluator gives it. Nothing here can trap.
 
@@ -106,9 +107,12 @@ export function scalarBinary(code: Code, op: BinaryOp, dtype: DType, a: Ref, b: 
     case 'shiftLeft':
     case 'shiftRight':
       return shift(code, op, dtype, a, b);
-    case 'pairDot': {
-      const [x, y] = [a, b].map((operand) => code.op('i32x4.splat', operand));
-      return code.op('i32x4.extract_lane', code.op('i32x4.dot_i16x8_s', x, y), 0);
+    case 'pairDot':
+    case 'quadDot':
+    case 'pairSub':
+    case 'pairShiftRight': {
+      const [x, y] = [code.op('i32x4.splat', a), op === 'pairShiftRight' ? b : code.op('i32x4.splat', b)];
+      return code.op('i32x4.extract_lane', PACKED_OPERATIONS[op]?.(code, x, y) as Ref, 0);
     }
     case 'div':
     case 'pow':

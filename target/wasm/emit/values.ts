@@ -21,6 +21,7 @@ import {
   type Vector,
 } from './lanes.ts';
 import { type UsualLookup, usualLookup } from './lookups.ts';
+import { quadDotAdd } from './packed.ts';
 import { scalarBinary, scalarBitcast, scalarCast, scalarConstant, scalarUnary } from './scalar.ts';
 import type { Scopes } from './scopes.ts';
 import { resizeMask } from './shuffles.ts';
@@ -214,6 +215,9 @@ export class Values {
     const { dtype } = expr.a;
     const product = code.dialect.relaxed && op === 'add' && isFloat(dtype) && [expr.b, expr.a].find(isProduct);
     if (product) return this.#multiplyAdd(expr, product, product === expr.b ? expr.a : expr.b);
+    const dot = op === 'add' && lanes > 1 && expr.b;
+    if (dot && dot.kind === 'binary' && dot.op === 'quadDot' && this.#outside.usesOf(dot) === 1)
+      return this.#each(expr, [dot.a, dot.b, expr.a], (x, y, sum) => quadDotAdd(code, x, y, sum));
     const swaps = (op === 'min' || op === 'max') && expr.a.kind === 'const';
     const [a, b] = swaps ? [expr.b, expr.a] : [expr.a, expr.b];
     if (lanes === 1)

@@ -16,6 +16,7 @@ import {
   type Vector,
   vectorOf,
 } from './lanes.ts';
+import { PACKED_OPERATIONS } from './packed.ts';
 import { FLOAT_INSTRUCTIONS, scalarBinary, scalarCast, scalarUnary } from './scalar.ts';
 import { narrow, shuffle, widen } from './shuffles.ts';
 
@@ -80,7 +81,6 @@ const ORDERED: readonly BinaryOp[] = ['lt', 'le', 'min', 'max'];
 function binaryInstruction(op: BinaryOp, dtype: DType): string | undefined {
   const shape = shapeOf(dtype);
   if (isFloat(dtype)) return FLOAT_INSTRUCTIONS[op] && `${shape}.${FLOAT_INSTRUCTIONS[op]}`;
-  if (op === 'pairDot') return 'i32x4.dot_i16x8_s';
   if (op === 'and' || op === 'or' || op === 'xor') return `v128.${op}`;
   if (['add', 'sub', 'mul', 'eq', 'ne'].includes(op)) return `${shape}.${op}`;
   return ORDERED.includes(op) ? `${shape}.${op}${suffixOf(dtype)}` : undefined;
@@ -91,12 +91,14 @@ const isPlainShift = (op: BinaryOp, dtype: DType, count?: Scalar): boolean =>
 
 /** `dtype` is that of the operands, and `known` the value of `b` if it is a constant. */
 export function vectorBinary(code: Code, op: BinaryOp, dtype: DType, a: Ref, b: Ref, known?: Scalar): Ref {
+  const packed = PACKED_OPERATIONS[op];
+  if (packed) return packed(code, a, op === 'pairShiftRight' ? code.i32(Number(known)) : b);
   if (isFloat(dtype)) {
     if (op === 'min' || op === 'max')
       return floatExtreme(code, op, dtype, a, b, known !== undefined && !Number.isNaN(known));
   } else if (isPlainShift(op, dtype, known)) {
     const name = `${shapeOf(dtype)}.${op === 'shiftLeft' ? 'shl' : `shr${suffixOf(dtype)}`}`;
-    return code.op(name, a, code.i32(Number(known)));
+    return Number(known) === 0 ? a : code.op(name, a, code.i32(Number(known)));
   } else if (op === 'mul' && bytesOf(dtype) === 1) return multiplyBytes(code, a, b);
   else if (ORDERED.includes(op) && bytesOf(dtype) === 8) return orderWide(code, op, dtype, a, b);
   const name = binaryInstruction(op, dtype);

@@ -11,8 +11,11 @@ import { isFormulaComputedAhead } from '../../../te/build-time.ts';
 import type { AssembledGroup } from '../../../te/group.ts';
 import { slidingAxes } from '../../../te/patterns.ts';
 import type { Tensor } from '../../../te/tensor.ts';
+import type { Machine } from './machine.ts';
 import { packPanels } from './packing.ts';
+import { vectorizeMap } from './pointwise.ts';
 import { strideIn } from './product.ts';
+import { spreadOverTasks } from './tasks.ts';
 import { type Run, runsOf, walkOf } from './walk.ts';
 
 // How the operands of a product reach its register tile.
@@ -31,7 +34,7 @@ function stepRuns({ reduceAxes }: Stage, scalars: readonly Expr[]): Run[] {
 }
 
 /** The stages of the group's operands that `parts` read. */
-export const stagesRead = (schedule: Schedule, group: AssembledGroup, parts: readonly Expr[]): Stage[] =>
+const stagesRead = (schedule: Schedule, group: AssembledGroup, parts: readonly Expr[]): Stage[] =>
   group.operands
     .filter(({ outputs }) => loadsOf(parts).some(({ source }) => source === outputs[0]))
     .map((operand) => stageOf(schedule, operand));
@@ -62,6 +65,11 @@ export function prepareScalars(
   );
   const isOneRun = direct.length === 0 && steps.flat().every((axis) => cached.every((scalar) => uses(scalar, axis)));
   return { prepared: [...kept, ...caches], steps: isOneRun && steps.length > 0 ? [steps.flat()] : steps };
+}
+
+/** Leaves a stage that prepares scalars at the root, where all tasks share it. */
+export function prepareWhole(cache: Stage, machine: Machine): void {
+  spreadOverTasks(cache, vectorizeMap(cache, { lanes: 2 * machine.lanes }), pointsIn(cache.axes));
 }
 
 /** Gives the stages that copy the vectors into panels. Whatever produces them is done on the way. */

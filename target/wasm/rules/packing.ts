@@ -1,10 +1,13 @@
-import type { Axis, Expr } from '../../../ir/expr.ts';
-import { uses } from '../../../ir/traverse.ts';
+import { constantOf } from '../../../ir/construct.ts';
+import { estimateVolume, pointsIn } from '../../../ir/estimate.ts';
+import type { Axis, Binary, Expr, Load } from '../../../ir/expr.ts';
+import { loadsOf, nodesOf, uses } from '../../../ir/traverse.ts';
 import { loadAddresses, strideOf } from '../../../schedule/analysis/access.ts';
 import { unconditionalParts } from '../../../schedule/primitives/caching.ts';
 import type { Schedule } from '../../../schedule/schedule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
-import { isFormulaComputedAhead } from '../../../te/build-time.ts';
+import { isFormulaComputedAhead, isWeight } from '../../../te/build-time.ts';
+import type { Tensor } from '../../../te/tensor.ts';
 import { spreadOverTasks, workOf } from './tasks.ts';
 
 export interface Panels {
@@ -17,7 +20,7 @@ export interface Panels {
 
 /** Copies `part` of a reduction into panels, each holding in order the vectors that one tile will read. */
 export function packPanels(schedule: Schedule, reader: Stage, part: Expr, { along, lanes, steps }: Panels): Stage {
-  const batch = reader.axes.filter((axis) => axis !== along && uses(part, axis));
+  const batch = reader.axes.filter((axis) => axis !== along && uses(part, axis) && !steps.includes(axis));
   const inner = steps.filter((axis) => uses(part, axis));
   const isRowMajor = loadAddresses([part]).every((address) => strideOf(address, along) === 1);
   const packed = schedule.stage(
@@ -31,7 +34,39 @@ export function packPanels(schedule: Schedule, reader: Stage, part: Expr, { alon
   const depth = packed.axes.slice(batch.length + 1);
   // Either way the source is read along its cache lines.
   packed.reorder(...(isRowMajor ? [...depth, panel] : [panel, ...depth]), lane).vectorize(lane);
+  for (const axis of fieldAxes(packed.record.definition.values, depth)) packed.unroll(axis);
   return packed;
+}
+
+const MAX_FIELDS = 32;
+
+/** The short ones of `axes` that say how far `exprs` shift a word. Unrolled, they make every shift one by a constant. */
+export function fieldAxes(exprs: readonly Expr[], axes: readonly Axis[]): Axis[] {
+  const isShift = (node: Expr): node is Binary =>
+    node.kind === 'binary' && (node.op === 'shiftLeft' || node.op === 'shiftRight');
+  const counts = nodesOf(exprs)
+    .filter(isShift)
+    .flatMap(({ b }) => (b.touchesMemory ? [] : [b]));
+  return axes.filter(
+    (axis) => (constantOf(axis.extent) ?? Infinity) <= MAX_FIELDS && counts.some((count) => uses(count, axis)),
+  );
+}
+
+/** Whether `read` is of a weight, and panels of it would take about the weight's own room. */
+export function isPackable(stage: Stage, read: Load): boolean {
+  const isWeightAlone =
+    isWeight(read.source as Tensor) && isFormulaComputedAhead(read) && loadsOf(read.indices).length === 0;
+  return (
+    isWeightAlone &&
+    pointsIn(read.vars as Axis[]) <= estimateVolume(read.source.shape) &&
+    unconditionalParts(stage.record.definition).includes(read)
+  );
+}
+
+/** Packs the weights that `parts` read, each as it is stored. */
+export function packLoads(schedule: Schedule, stage: Stage, parts: readonly Expr[], panels: Panels): void {
+  for (const read of loadsOf(parts))
+    if (uses(read, panels.along) && isPackable(stage, read)) packWhole(packPanels(schedule, stage, read, panels));
 }
 
 /** Leaves a packing stage at the root, shared among threads. */

@@ -3,7 +3,7 @@ import type { Axis, Expr } from '../../../ir/expr.ts';
 import { linearIn, loadAddresses, storeAddresses, strideOf } from '../../../schedule/analysis/access.ts';
 import { type Product, productAlong } from '../../../schedule/analysis/product.ts';
 import type { Stage } from '../../../schedule/stage.ts';
-import { isFormulaComputedAhead } from '../../../te/build-time.ts';
+import { isFormulaKnown } from '../../../te/build-time.ts';
 import type { Compute } from '../../../te/definition.ts';
 import type { AssembledGroup } from '../../../te/group.ts';
 import { isWindowed } from '../../../te/patterns.ts';
@@ -20,7 +20,7 @@ export function chooseProduct(group: AssembledGroup, op: Compute, stage: Stage):
     !isWindowed(op.definition, scalar) && stage.reduceAxes.every((axis) => strideIn(scalar, axis) > 1);
   const cost = ({ scalars, vectors, column, rows }: Product): number => {
     const length = Math.max(1, estimate(column.extent));
-    const packing = vectors.every(isFormulaComputedAhead)
+    const packing = vectors.every(isFormulaKnown)
       ? 0
       : (loadAddresses(vectors).every((address) => strideOf(address, column) === 1) ? 4 : 8) / pointsIn(rows);
     const scatter = storeAddresses(group, op).every((address) => strideOf(address, column) === 1) ? 0 : 12 / depth;
@@ -30,9 +30,7 @@ export function chooseProduct(group: AssembledGroup, op: Compute, stage: Stage):
   };
   // Packing pays only if it is done at build time or serves several rows. A window's image is never the vectors.
   const isWorthPacking = ({ vectors, rows }: Product): boolean =>
-    vectors.every(
-      (vector) => !isWindowed(op.definition, vector) && (pointsIn(rows) > 2 || isFormulaComputedAhead(vector)),
-    );
+    vectors.every((vector) => !isWindowed(op.definition, vector) && (pointsIn(rows) > 2 || isFormulaKnown(vector)));
   return stage.axes
     .flatMap((column) => productAlong(stage.record.definition, column) ?? [])
     .filter((product) => isWorthPacking(product) && cost(product) < Infinity)

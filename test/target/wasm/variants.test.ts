@@ -1,6 +1,6 @@
 import { setFlagsFromString } from 'node:v8';
 import { build, te, tensorOf, topi } from '../../../index.ts';
-import { hasRelaxedSimd } from '../../../runtime/wasm/load.ts';
+import { hasRelaxedSimd } from '../../../runtime/wasm/features.ts';
 
 // A fused multiply-add evaluates its product first, so the relaxed variant meets sizes and faults in another order.
 
