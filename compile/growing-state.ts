@@ -1,7 +1,7 @@
 import { isEarly, requirementsOf } from '../graph/interface.ts';
 import { load } from '../ir/construct.ts';
 import { bytesOf } from '../ir/dtype.ts';
-import type { Expr } from '../ir/expr.ts';
+import type { Expr, Size } from '../ir/expr.ts';
 import type { State } from '../ir/program.ts';
 import { type Shape, symbolsIn, volume } from '../ir/shape.ts';
 import { quote } from '../support/errors.ts';
@@ -30,16 +30,21 @@ function viewOf(memory: Tensor, shape: Shape, labels: Labels): Tensor {
   return new Compute({ axes, values: [load(memory, axes)] }, labels).outputs[0];
 }
 
-/** How `input` grows in place, if `output` only appends to it, by a length that is known before the run. */
-export function growingState(input: Tensor, output: Tensor): GrowingState | undefined {
+/**
+ * How `input` grows in place, if `output` only appends to it, by a length that is known before the run. `capacities` has
+ * one for each shape so far. States of one shape share it, so the layers of a decoder can share their kernels.
+ */
+export function growingState(input: Tensor, output: Tensor, capacities: Map<string, Size>): GrowingState | undefined {
   const isSettled = ({ op }: Tensor): boolean => op.kind === 'compute' && requirementsOf(op).every(isEarly);
   if (!isSettled(output) || symbolsIn(output.shape).some(({ isLate }) => isLate)) return undefined;
   const original = originalOf(output);
-  if (original) return growingState(input, original);
+  if (original) return growingState(input, original, capacities);
   const appending = appendingToState(input, output);
   if (!appending) return undefined;
   const { stage, axis, piece } = appending;
-  const capacity = lateSize(`${input.name}.capacity`);
+  const key = [axis, ...[...input.shape, ...output.shape].map(({ id }) => id)].join();
+  const capacity = capacities.get(key) ?? lateSize(`${input.name}.capacity`);
+  capacities.set(key, capacity);
   const memory = new Tensor(input.name, input.dtype, output.shape.with(axis, capacity), { kind: 'placeholder' });
   const count = (shape: Shape): Expr => volume(shape).cast('int64');
   const bytes = (extent: Expr): Expr => count([extent, ...output.shape.slice(axis + 1)]).mul(bytesOf(input.dtype));

@@ -1,4 +1,5 @@
 import type { Graph } from '../graph/graph.ts';
+import type { Size } from '../ir/expr.ts';
 import type { State } from '../ir/program.ts';
 import { bodyOf, type GraphNode } from '../te/control.ts';
 import { BodyLowering } from './bodies.ts';
@@ -15,9 +16,10 @@ export function lowerGraph(
   parts: Parts,
 ): Pick<Unlinked, 'code' | 'states' | 'inputTensors' | 'outputTensors'> {
   const named = [...outputs];
+  const capacities = new Map<string, Size>();
   // A hand schedule reads dense tensors, which a state with room to spare is not.
   const growing = (byHand.size > 0 ? [] : states).flatMap((state) => {
-    const found = growingState(inputs[state.input], named[state.output][1]);
+    const found = growingState(inputs[state.input], named[state.output][1], capacities);
     return found ? [{ ...state, ...found }] : [];
   });
   const computed = named.filter((_, i) => !growing.some(({ output }) => output === i));

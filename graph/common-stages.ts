@@ -1,20 +1,25 @@
+import type { Source } from '../ir/expr.ts';
+import { nodesOf } from '../ir/traverse.ts';
 import type { Compute } from '../te/definition.ts';
 import { structureWriter } from '../te/structure.ts';
 import type { Tensor } from '../te/tensor.ts';
 import type { Graph } from './graph.ts';
 import { rewriteStages } from './rewrite.ts';
 
-/** Computes once what several stages compute alike from the same tensors. */
+const identify = (source: Source): string | undefined =>
+  (source as Tensor).op.kind === 'previous' ? undefined : `#${source.id}`;
+
+/** Computes once what several stages compute alike from the same tensors. If they fail a run, it is as the first does. */
 export function shareCommonStages(graph: Graph): Graph {
   const pinned = new Set(graph.together?.flat());
   const seen = new Map<string, Compute>();
   return rewriteStages(graph, (stage) => {
     // Padding and other moves cost nothing inside their reader, and sharing them would only make them a kernel.
-    const isMove = stage.inferredTag === 'injective' && stage.definition.values.every(({ kind }) => kind === 'select');
+    const { values } = stage.definition;
+    const isChoice = stage.inferredTag === 'injective' && values.every(({ kind }) => kind === 'select');
+    const isMove = isChoice && !nodesOf(values).some(({ kind }) => kind === 'fault');
     if (isMove || stage.labels.isBoundary || stage.labels.widerTag || pinned.has(stage.name)) return undefined;
-    const writer = structureWriter((source) =>
-      (source as Tensor).op.kind === 'previous' ? undefined : `#${source.id}`,
-    );
+    const writer = structureWriter(identify, false);
     const key = [writer.definition(stage.definition), ...writer.lines].join('\n');
     const twin = seen.get(key);
     if (!twin) seen.set(key, stage);

@@ -54,7 +54,10 @@ export type Instruction = InstructionOn<Place, Call>;
 export interface State {
   readonly input: number;
   readonly output: number;
-  /** For one that runs only append to. It lies in memory with `capacity` as its extent along `axis`, and is updated in place. */
+  /**
+   * For one that runs only append to. It lies in memory with `capacity` as its extent along `axis`, and is updated in
+   * place. States of one shape may have the same symbol, whose value the first of them chooses.
+   */
   readonly growth?: { readonly axis: number; readonly capacity: Size };
 }
 

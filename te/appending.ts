@@ -42,6 +42,12 @@ export function originalOf(tensor: Tensor): Tensor | undefined {
   return source && sameShape(source.shape, tensor.shape) ? source : undefined;
 }
 
+/** The stages that copy `base` into `tensor`, if that is all that lies between them. */
+function copiesBetween(base: Tensor, tensor: Tensor | undefined): Compute[] | undefined {
+  if (!tensor || tensor === base) return tensor && [];
+  return copiesBetween(base, originalOf(tensor))?.concat(tensor.op as Compute);
+}
+
 /** Whether `longer` only appends to `base`, whatever operator it came from. Then the piece is all that a run need compute. */
 export function appendingTo(base: Tensor, longer: Tensor): Appending | undefined {
   const stage = computeOf(longer);
@@ -55,12 +61,14 @@ export function appendingTo(base: Tensor, longer: Tensor): Appending | undefined
   }
   const { axes, values } = stage.definition;
   const [value] = values;
-  if (value.kind !== 'select' || readsAtOwnIndex(value.a, axes) !== base) return undefined;
+  const copies = value.kind === 'select' && copiesBetween(base, readsAtOwnIndex(value.a, axes));
+  if (value.kind !== 'select' || !copies) return undefined;
   const axis = axes.findIndex((each, i) => simplify(each.lt(base.shape[i])) === simplify(value.condition));
   if (axis < 0) return undefined;
 
   const length = base.shape[axis];
-  const required = new Set(stage.labels.requirements?.map(({ condition }) => condition));
+  const requirements = [...copies, stage].flatMap(({ labels }) => labels.requirements ?? []);
+  const required = new Set(requirements.map(({ condition }) => condition));
   const agree = (a: Expr, b: Expr): boolean =>
     sameDim(a, b) ||
     [a.eq(b), b.eq(a), a.eq(b).or(length.eq(0))].some((test) => required.has(simplify(expandSizes(test))));
@@ -70,6 +78,7 @@ export function appendingTo(base: Tensor, longer: Tensor): Appending | undefined
   if (!base.shape.every((dim, i) => i === axis || agree(dim, longer.shape[i]))) return undefined;
   const position = new Axis(axes[axis].name, dimension(added));
   const rest = simplify(substitute(value.b, bind([axes[axis]], [position.add(length)])));
-  const [piece] = new Compute({ axes: axes.with(axis, position), values: [rest] }, stage.labels).outputs;
+  const [piece] = new Compute({ axes: axes.with(axis, position), values: [rest] }, { ...stage.labels, requirements })
+    .outputs;
   return { stage, axis, piece };
 }

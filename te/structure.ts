@@ -22,8 +22,14 @@ const partsOf = (expr: Expr): readonly Expr[] => (expr.kind === 'fault' ? [] : e
 /** A writer's text without the ids of late sizes, which differ from build to build. */
 export const withoutIds = (text: string): string => text.replaceAll(/\t\d+/g, '');
 
-/** `identify` names the tensors that are to be told apart by identity, and not just by order of appearance. */
-export function structureWriter(identify?: (source: Source) => string | undefined): StructureWriter {
+/**
+ * `identify` names the tensors that are to be told apart by identity, and not just by order of appearance. Without
+ * `withMessages`, faults that differ only in what they say are equal.
+ */
+export function structureWriter(
+  identify?: (source: Source) => string | undefined,
+  withMessages = true,
+): StructureWriter {
   const lines: string[] = [];
   const numbers = new Map<Expr, number>();
   const names = new Map<Source, string>();
@@ -50,7 +56,7 @@ export function structureWriter(identify?: (source: Source) => string | undefine
       case 'load':
         return name(expr.source);
       case 'fault':
-        return JSON.stringify(expr.message);
+        return withMessages ? JSON.stringify(expr.message) : '';
       case 'value':
       case 'ramp':
         return String(expr.lanes);

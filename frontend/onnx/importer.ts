@@ -33,6 +33,7 @@ interface Frame {
   readonly depth: number;
   /** The values that a node reads, or that are wanted. */
   readonly used?: ReadonlySet<string>;
+  readonly shared?: Map<string, Tensor>;
 }
 
 function opsetIn(imports: readonly OperatorSetIdProto[], fallback: number, domain = ''): number {
@@ -96,6 +97,7 @@ export class Importer {
   #walk(nodes: readonly NodeProto[], wanted: readonly string[], frame: Frame): void {
     const needed = nodesFor(nodes, wanted);
     const used = new Set([...wanted, ...needed.flatMap(namesRead)]);
+    const shared = new Map<string, Tensor>();
     this.#visited += needed.length;
     if (this.#visited > MAX_NODES)
       throw new TopiError('limit', `the model is past the limit of ${MAX_NODES.toLocaleString('en')} nodes`);
@@ -104,7 +106,7 @@ export class Importer {
     for (const node of needed) {
       const results = this.#attempt(node, frame, () => {
         const inputs = node.input.map((name) => this.#attempt(node, frame, () => frame.scope.get(name)));
-        const given = this.#visit(node, inputs, { ...frame, used });
+        const given = this.#visit(node, inputs, { ...frame, used, shared });
         const absent = node.output.findIndex(
           (name, i) => name !== '' && used.has(name) && given !== FAILED && !given[i],
         );
@@ -157,6 +159,7 @@ export class Importer {
       opset,
       readBeside: this.#readBeside,
       used: frame.used,
+      shared: frame.shared,
       subgraph: (graph) => this.#subgraph(graph, frame),
     });
     if (frame.opset < 6) view.ignore('consumed_inputs'); // a hint about reusing memory

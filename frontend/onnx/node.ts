@@ -51,6 +51,8 @@ export interface NodeContext {
   readonly readBeside: ReadBeside;
   /** The values that a node reads, or that are wanted. */
   readonly used?: ReadonlySet<string>;
+  /** What earlier nodes of its graph have made for others to share. */
+  readonly shared?: Map<string, Tensor>;
   readonly subgraph: (graph: GraphProto) => Subgraph;
 }
 
@@ -98,6 +100,17 @@ export class OnnxNode {
   /** The names of the node's values in the model, for messages. */
   get names(): { readonly input: readonly string[]; readonly output: readonly string[] } {
     return this.#proto;
+  }
+
+  /**
+   * What `make` gives, or gave to an earlier node for the same `purpose` and `operands`. Each layer of a decoder finds the
+   * same positions and angles, and with state the layers are compiled apart, so no later pass could share them.
+   */
+  shared(purpose: string, operands: readonly (Tensor | Expr)[], make: () => Tensor): Tensor {
+    const key = [purpose, ...operands.map(({ id }) => id)].join();
+    const tensor = this.#context.shared?.get(key) ?? make();
+    this.#context.shared?.set(key, tensor);
+    return tensor;
   }
 
   /** Whether anything that is being built reads the output at `position`. */

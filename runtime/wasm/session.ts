@@ -52,7 +52,10 @@ export class WasmSession implements Session {
       heap.grow(places.input[i], value.data.byteLength);
       heap.bytes.set(bytesIn(value), places.input[i].address);
     }
-    const capacities = this.#states.map((state, i) => this.#makeRoom(state, this.#stores[i], inputs[state.input]));
+    const chosen = new Map<string, number>();
+    const capacities = this.#states.map((state, i) =>
+      this.#makeRoom(state, this.#stores[i], inputs[state.input], chosen),
+    );
     // What is kept lies at its input's place while the run lasts.
     const lend = (): void => {
       for (const [i, { input }] of this.#states.entries())
@@ -101,31 +104,41 @@ export class WasmSession implements Session {
     return this.#program.outputs[output].shape.map((dim) => this.#interpreter.sizes.compile(dim)());
   }
 
-  /** Lays out a state that grows with room for what this run appends, and gives its capacity. */
-  #makeRoom({ input, output, growth }: StateInfo, store: Store, value: TensorValue | Kept): number {
+  /** Lays out a state that grows with room for what this run appends, and gives its capacity. `chosen` has those so far. */
+  #makeRoom(
+    { input, output, growth }: StateInfo,
+    store: Store,
+    value: TensorValue | Kept,
+    chosen: Map<string, number>,
+  ): number {
     if (!growth) return 0;
     const { heap, sizes, places } = this.#interpreter;
-    const needed = this.#shapeOf(output)[growth.axis];
-    if (value.data || needed > store.capacity) {
-      const elementBytes = bytesOf(this.#program.inputs[input].dtype);
-      const { rows, unit } = rowsOf(value.shape, growth.axis, elementBytes);
-      const most = Math.floor(MAX_ELEMENTS / Math.max(1, (rows * unit) / elementBytes));
-      const capacity = Math.max(needed, Math.min(Math.max(MIN_CAPACITY, Math.ceil(1.5 * needed)), most));
-      const [place, length] = [places.input[input], value.shape[growth.axis] * unit];
-      heap.grow(place, rows * capacity * unit);
-      const [source, pitch] = value.data
-        ? [bytesIn(value), length]
-        : [heap.bytes.subarray(store.address), store.capacity * unit];
-      for (let row = 0; row < rows && length > 0; row++)
-        heap.bytes.set(source.subarray(row * pitch, row * pitch + length), place.address + row * capacity * unit);
-      sizes.set(growth.capacity, capacity);
-      // A given state replaces the kept one only if the run succeeds.
-      if (value.data) return capacity;
-      exchange(store, place);
-      heap.free(place);
-      store.capacity = capacity;
-    }
-    sizes.set(growth.capacity, store.capacity);
-    return store.capacity;
+    const { rows, unit } = rowsOf(value.shape, growth.axis, bytesOf(this.#program.inputs[input].dtype));
+    const choose = (): number => {
+      const needed = this.#shapeOf(output)[growth.axis];
+      if (!value.data && needed <= store.capacity) return store.capacity;
+      const most = Math.floor(
+        MAX_ELEMENTS / Math.max(1, elementCount(value.shape.filter((_, axis) => axis !== growth.axis))),
+      );
+      return Math.max(needed, Math.min(Math.max(MIN_CAPACITY, Math.ceil(1.5 * needed)), most));
+    };
+    const capacity = chosen.get(growth.capacity) ?? choose();
+    chosen.set(growth.capacity, capacity);
+    sizes.set(growth.capacity, capacity);
+    if (!value.data && capacity === store.capacity) return capacity;
+
+    const [place, length] = [places.input[input], value.shape[growth.axis] * unit];
+    heap.grow(place, rows * capacity * unit);
+    const [source, pitch] = value.data
+      ? [bytesIn(value), length]
+      : [heap.bytes.subarray(store.address), store.capacity * unit];
+    for (let row = 0; row < rows && length > 0; row++)
+      heap.bytes.set(source.subarray(row * pitch, row * pitch + length), place.address + row * capacity * unit);
+    // A given state replaces the kept one only if the run succeeds.
+    if (value.data) return capacity;
+    exchange(store, place);
+    heap.free(place);
+    store.capacity = capacity;
+    return capacity;
   }
 }

@@ -1,4 +1,4 @@
-import { te, tensorOf, topi } from '../../index.ts';
+import { build, te, tensorOf, topi } from '../../index.ts';
 import { expectKernels, expectSameResults, model, weights } from '../support/fusion.ts';
 import { input } from '../support/tensors.ts';
 
@@ -38,6 +38,12 @@ describe('common stages', () => {
 
   test('are computed once', async () => {
     await expectKernels(await twice(['matmul', 'x', 'w']), ['a y']);
+  });
+
+  test('may be lookups, although each names its own node when it fails', async () => {
+    const [x, at] = [input('x', [6, 3]), input('at', [4], 'int64')];
+    const { groups } = await build({ inputs: [x, at], outputs: { y: topi.add(topi.take(x, at), topi.take(x, at)) } });
+    expect(operatorsOf({ groups })).toEqual(['take', 'add']);
   });
 
   test('may both be outputs', async () => {

@@ -146,3 +146,20 @@ describeWith('g++', 'a session in C', () => {
     expect({ status, stdout }).toEqual({ status: 0, stdout: expect.stringContaining('dimension') });
   });
 });
+
+onBothTargets('caches of one shape have one capacity, also after a run that gives only one of them', async (target) => {
+  const pasts = ['a', 'b'].map((name) => input(`past.${name}`, [batch, seen]));
+  const [a, b] = pasts.map((each, i) => topi.concatenate([topi.concatenate([each]), topi.add(x, i)], { axis: 1 }));
+  const y = topi.add(topi.sum(topi.add(a, b), { axis: 1, keepdims: true }), topi.take(a, at, { axis: 1 }));
+  const graph = { inputs: [x, at, ...pasts], outputs: { y, 'present.a': a, 'present.b': b } };
+  const artifact = await build(graph, { target, state });
+  if (target === 'wasm') expect(new Set(artifact.manifest.states.map(({ growth }) => growth.capacity)).size).toBe(1);
+  const model = await artifact.load({ emulate: true });
+  for (let count = 1; count <= 40; count++) {
+    const name = { 14: 'past.a', 20: 'past.b', 30: 'past.a' }[count];
+    const given = name && { [name]: (await model.getState())[name] };
+    if (count === 30) await expect(step(model, 1, { ...given, at: int64([99]) })).rejects.toThrow('out of range');
+    expect(await step(model, 1, count === 30 ? {} : given)).toEqual([3 * count + 1, -count - 1]);
+  }
+  await model.dispose();
+});

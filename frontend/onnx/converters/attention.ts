@@ -10,7 +10,7 @@ import { checkRank, equalExtents } from '../../../topi/parts/checks.ts';
 import { isOne } from '../../../topi/parts/extent.ts';
 import { stage } from '../../../topi/parts/stage.ts';
 import { type Converters, type OnnxNode, tensorsOnly } from '../node.ts';
-import { headsFirst, joinHeads, rotated, splitHeads } from './heads.ts';
+import { anglesAt, headsFirst, joinHeads, rotated, splitHeads } from './heads.ts';
 import { castTo, requiring } from './operands.ts';
 
 /** An input as (batch, heads, positions, depth). At rank 3, `attribute` says how many heads it has. */
@@ -94,9 +94,8 @@ function rotaryEmbedding(node: OnnxNode): Tensor {
   checkRank('its input', given, 3, 4);
   node.ignore('num_heads');
   const x = given.rank === 3 ? splitHeads(given, node.int('num_heads')) : given;
-  const angles = [1, 2].map((position) =>
-    positions ? topi.take(node.input(position), positions) : node.input(position),
-  );
+  const tables = [node.input(1), node.input(2)];
+  const angles = positions ? anglesAt(node, tables, positions) : tables;
   const rotation = { angles, interleaved: node.flag('interleaved'), width: node.int('rotary_embedding_dim', 0) };
   const y = rotated(x, given.rank === 3 ? 2 : 1, rotation);
   return given.rank === 3 ? topi.reshape(y, { shape: given.shape }) : y;

@@ -5,6 +5,7 @@ import type { Tensor } from '../../../te/tensor.ts';
 import * as topi from '../../../topi/index.ts';
 import { checkRank, equalExtents } from '../../../topi/parts/checks.ts';
 import { stage } from '../../../topi/parts/stage.ts';
+import type { OnnxNode } from '../node.ts';
 
 // Models keep the heads of a position side by side, and attention takes them one head after another.
 
@@ -25,6 +26,10 @@ export function joinHeads(x: Tensor): Tensor {
   const [batch, heads, positions, depth] = x.shape;
   return topi.reshape(swapHeadsAndPositions(x), { shape: [batch, positions, heads.mul(depth)] });
 }
+
+/** The rows of the tables of cosines and sines for `positions`. */
+export const anglesAt = (node: OnnxNode, tables: readonly Tensor[], positions: Tensor): Tensor[] =>
+  tables.map((table) => node.shared('angles', [table, positions], () => topi.take(table, positions)));
 
 export interface Rotation {
   /** The cosines and the sines, each (batch, positions, pairs). */

@@ -119,14 +119,15 @@ int64_t rows_of(const StateInfo &state, const int64_t *shape, int64_t &unit) {
 }
 
 // Puts a state where a run reads it. What is given, or zeros, replace what is kept only if that run succeeds.
-[[maybe_unused]] cudaError_t lay_out_state(const StateInfo &state, Kept &kept, const void *given, const int64_t *shape, int64_t needed, void *stream) {
+// One that shares its capacity with an earlier state takes just the room that is needed.
+[[maybe_unused]] cudaError_t lay_out_state(const StateInfo &state, Kept &kept, const void *given, const int64_t *shape, int64_t needed, bool isExact, void *stream) {
   const bool isKept = kept.isSet && !given;
   kept.usesSpare = !isKept;
-  if (state.axis < 0 ? isKept || given : isKept && needed <= kept.capacity) return cudaSuccess;
+  if (state.axis < 0 ? isKept || given : isKept && (isExact ? needed == kept.capacity : needed <= kept.capacity)) return cudaSuccess;
   int64_t unit;
   const int64_t rows = rows_of(state, shape, unit), length = (state.axis < 0 ? 1 : shape[state.axis]) * unit;
   const int64_t most = INT32_MAX / size_max(1, rows * unit / state.elementBytes);
-  const int64_t capacity = state.axis < 0 ? 1 : size_max(needed, size_min(size_max(16, needed + needed / 2), most));
+  const int64_t capacity = state.axis < 0 ? 1 : isExact ? needed : size_max(needed, size_min(size_max(16, needed + needed / 2), most));
   cudaError_t status = grow(kept.spare, rows * capacity * unit, stream);
   kept.spareCapacity = capacity;
   if (status != cudaSuccess || rows * capacity * unit == 0) return status;

@@ -35,18 +35,18 @@ function dimsLines({ symbols, inputs, states = [] }: Program): string[] {
 }
 
 function stateLines({ input, output, growth }: State, k: number, sizes: HostSizes, context: BodyContext): string[] {
-  const { inputs, outputs } = context.program;
+  const { inputs, outputs, states = [] } = context.program;
   const shape = inputs[input].shape.map((extent) => sizes.text(extent));
-  const needed = growth ? sizes.text(outputs[output].shape[growth.axis]) : '0';
+  const capacity = growth && `dims[${context.sizes.indexOf(growth.capacity)}]`;
+  const follows = states.slice(0, k).some((earlier) => growth && earlier.growth?.capacity === growth.capacity);
+  const needed = follows ? capacity : growth ? sizes.text(outputs[output].shape[growth.axis]) : '0';
   return braces('', [
     `Kept &kept = session->kept[${k}];`,
     `const int64_t shape[12] = {${shape.map((extent) => `int64_t(${extent})`).join(', ')}};`,
     `if (kept.isSet && !given[${input}] && memcmp(shape, kept.shape, sizeof shape)) return Error::State;`,
-    `if (status == cudaSuccess) status = lay_out_state(States[${k}], kept, given[${input}], shape, ${needed}, stream);`,
+    `if (status == cudaSuccess) status = lay_out_state(States[${k}], kept, given[${input}], shape, ${needed}, ${follows}, stream);`,
     `if (${growth ? 'true' : `!given[${input}]`}) inputs[${input}] = (kept.usesSpare ? kept.spare : kept.block).data;`,
-    ...(growth
-      ? [`dims[${context.sizes.indexOf(growth.capacity)}] = kept.usesSpare ? kept.spareCapacity : kept.capacity;`]
-      : []),
+    ...(capacity && !follows ? [`${capacity} = kept.usesSpare ? kept.spareCapacity : kept.capacity;`] : []),
   ]);
 }
 
@@ -98,7 +98,8 @@ export function emitSession(
   reserved: readonly string[],
 ): { readonly internal: string[]; readonly exported: string[] } {
   const { symbols, inputs, outputs, slots, body = [], states = [] } = program;
-  const sizes: Size[] = [...symbols, ...states.flatMap(({ growth }) => growth?.capacity ?? []), ...sizesSetBy(body)];
+  const capacities = new Set(states.flatMap(({ growth }) => growth?.capacity ?? []));
+  const sizes: Size[] = [...symbols, ...capacities, ...sizesSetBy(body)];
   const withSizes: BodyContext['withSizes'] = (write) => {
     const own = new HostSizes(sizes, [
       ...reserved,

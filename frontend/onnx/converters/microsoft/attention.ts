@@ -14,7 +14,7 @@ import { broadcastsTo, checkRank, hasShape, perAxis } from '../../../../topi/par
 import { stage } from '../../../../topi/parts/stage.ts';
 import { roundingOnce } from '../../../../topi/parts/unrounded.ts';
 import type { Converters, OnnxNode } from '../../node.ts';
-import { headsFirst, joinHeads, rotated, splitHeads } from '../heads.ts';
+import { anglesAt, headsFirst, joinHeads, rotated, splitHeads } from '../heads.ts';
 import { castTo } from '../operands.ts';
 import { groupQueryAttention } from './group-query-attention.ts';
 import { scaledProduct } from './quantized-products.ts';
@@ -147,7 +147,7 @@ function rotaryEmbedding(node: OnnxNode): Tensor {
   const tokens = x.shape[x.rank - 2];
   const first = given.rank < 2 ? soleElement(given, 'a list of positions') : undefined;
   const positions = first ? stage([1, tokens], ([, i]) => first.add(i.cast(first.dtype))) : given;
-  const angles = [cos, sin].map((table) => topi.take(table, positions));
+  const angles = anglesAt(node, [cos, sin], positions);
   const rotation = { angles, interleaved: node.flag('interleaved'), width };
   if (x.rank === 4) return rotated(x, 1, rotation);
   const depth = cos.shape[1].mul(2);

@@ -11,7 +11,7 @@ import { type AttentionSteps, attend } from '../../../../topi/parts/attention-st
 import { checkRank, equalExtents, hasShape } from '../../../../topi/parts/checks.ts';
 import { mapElements, stage, TRUSTED } from '../../../../topi/parts/stage.ts';
 import type { OnnxNode } from '../../node.ts';
-import { headsFirst, joinHeads, rotated } from '../heads.ts';
+import { anglesAt, headsFirst, joinHeads, rotated } from '../heads.ts';
 import { castTo, requiring } from '../operands.ts';
 
 // The past is a buffer, of which each sequence of the batch has filled its own share. The new keys go after that share,
@@ -21,15 +21,16 @@ import { castTo, requiring } from '../operands.ts';
 interface Progress {
   /** The length of the cache after this step. */
   readonly capacity: Expr;
-  /** For a sequence, the position of its first new token, and how many of its positions are then not padding. */
-  readonly start: (sequence: Expr) => Expr;
-  readonly length: (sequence: Expr) => Expr;
+  /** For each sequence, the position of its first new token, and the last position that is not padding. */
+  readonly starts: Tensor;
+  readonly lasts: Tensor;
 }
 
 const nodeName = (): string => `node ${quote(stepName(undefined, 'attention'))}`;
 
 function progressOf(node: OnnxNode, [batch, , tokens]: readonly Expr[], held: Expr): Progress {
-  const [lasts, total] = [topi.reshape(castTo(node.input(5), 'int32'), { shape: [batch] }), node.dim(6)];
+  const [given, total] = [node.input(5), node.dim(6)];
+  const lasts = node.shared('lasts', [given, batch], () => topi.reshape(castTo(given, 'int32'), { shape: [batch] }));
   const capacity = dimension(total.max(held));
   const requirements = requirement(tokens.le(total), ['has ', tokens, ' tokens, and a total length of only ', total]);
   const message = `${nodeName()} has an entry of seqlens_k that does not fit its past and its new tokens`;
@@ -40,8 +41,8 @@ function progressOf(node: OnnxNode, [batch, , tokens]: readonly Expr[], held: Ex
     const fits = allOf([last.ge(0), last.lt(capacity), start.ge(0), start.le(held)]);
     return ifThenElse(fits, start, fault(message, 'int32', last));
   };
-  const starts = stage([batch], startOf, { requirements });
-  return { capacity, start: (b) => starts.at(b), length: (b) => lasts.at(b).add(1) };
+  const starts = node.shared('starts', [lasts, tokens, total, held], () => stage([batch], startOf, { requirements }));
+  return { capacity, starts, lasts };
 }
 
 /** The queries, keys and values of this step, as (batch, heads, tokens, depth). */
@@ -51,25 +52,25 @@ function projections(node: OnnxNode): Tensor[] {
   return topi.split(headsFirst(node.input(0), heads + 2 * shared), { axis: 1, sections: [heads, heads + shared] });
 }
 
-function rotation(node: OnnxNode, [batch, , tokens]: readonly Expr[], { start }: Progress): (x: Tensor) => Tensor {
+function rotation(node: OnnxNode, [batch, , tokens]: readonly Expr[], { starts }: Progress): (x: Tensor) => Tensor {
   const interleaved = node.int('rotary_interleaved', 0) === 1;
   const [cos, sin, given] = [7, 8, 9].map((position) => node.optionalInput(position));
   if (node.int('do_rotary', 0) !== 1) return (x) => x;
   if (!cos || !sin) throw new TopiError('model', 'needs cos_cache and sin_cache for do_rotary');
-  const positions = given ?? stage([batch, tokens], ([b, i]) => start(b).add(i));
-  const angles = [cos, sin].map((table) => topi.take(table, positions));
+  const counted = (): Tensor => stage([batch, tokens], ([b, i]) => starts.at(b).add(i));
+  const angles = anglesAt(node, [cos, sin], given ?? node.shared('positions', [starts], counted));
   return (x) => rotated(x, 1, { angles, interleaved });
 }
 
 /** The cache with `fresh` written where each sequence continues, and zeros after that. */
-function updated(past: Tensor | undefined, fresh: Tensor, { capacity, start }: Progress): Tensor {
+function updated(node: OnnxNode, past: Tensor | undefined, fresh: Tensor, { capacity, starts }: Progress): Tensor {
   if (past) checkRank('its past', past, 4);
   if (past && past.dtype !== fresh.dtype)
     throw new TopiError('type', `needs a past of ${fresh.dtype}, not ${past.dtype}`);
   const [held, tokens] = [past?.shape[2] ?? int(0), fresh.shape[2]];
   const requirements = hasShape('its past', past, fresh.shape.with(2, held));
   const element = ([b, h, j, d]: Expr[]): Expr => {
-    const token = j.sub(start(b));
+    const token = j.sub(starts.at(b));
     const later = ifThenElse(token.lt(tokens), fresh.at(b, h, token, d), 0);
     return past ? ifThenElse(token.lt(0), past.at(b, h, j, d), later) : later;
   };
@@ -78,24 +79,22 @@ function updated(past: Tensor | undefined, fresh: Tensor, { capacity, start }: P
 
   const problem = 'can only append to a cache that is state, so each sequence must fill all of it';
   const advice = 'for a padded batch or a buffer with room to spare, pass the cache in and out';
-  const appended = (at: Expr[]): Expr =>
-    ifThenElse(
-      start(at[0]).eq(held),
-      fresh.at(...at),
-      fault(`${nodeName()} ${problem}; ${advice}`, fresh.dtype, at[0]),
-    );
+  const checked = ([b]: Expr[]): Expr =>
+    ifThenElse(starts.at(b).eq(held), true, fault(`${nodeName()} ${problem}; ${advice}`, 'bool', b));
+  const isFull = node.shared('is full', [starts], () => stage(starts.shape, checked));
+  const appended = (at: Expr[]): Expr => select(isFull.at(at[0]), fresh.at(...at), 0);
   const fills = requirement(capacity.eq(held.add(tokens)), [`${problem}; ${advice}`]);
   declareAppending(present, past, 2, stage(fresh.shape, appended, { requirements: [...requirements, ...fills] }));
   return present;
 }
 
 /** Which keys a query sees: those of its sequence up to itself, or the last `local_window_size` of those. */
-function visibility(node: OnnxNode, { start, length }: Progress): (b: Expr, i: Expr, j: Expr) => Expr {
+function visibility(node: OnnxNode, { starts, lasts }: Progress): (b: Expr, i: Expr, j: Expr) => Expr {
   const [isCausal, window] = [node.flag('causal', true), Math.min(node.int('local_window_size', -1), 2 ** 30)];
   if (window === 0 || (window > 0 && !isCausal))
     throw new TopiError('unsupported', 'needs a local_window_size of -1, or with causal attention of 1 or more');
   return (b, i, j) => {
-    const end = isCausal ? start(b).add(i).add(1).min(length(b)) : length(b);
+    const end = (isCausal ? starts.at(b).add(i).min(lasts.at(b)) : lasts.at(b)).add(1);
     return window < 0 ? j.lt(end) : j.lt(end).and(j.ge(end.sub(window)));
   };
 }
@@ -148,8 +147,8 @@ export function groupQueryAttention(node: OnnxNode): (Tensor | undefined)[] {
     ];
     return requiring(x, requirements);
   };
-  const k = updated(pastKeys, rotate(fitted(key)), progress);
-  const v = updated(pastValues, fitted(value, pastValues), progress);
+  const k = updated(node, pastKeys, rotate(fitted(key)), progress);
+  const v = updated(node, pastValues, fitted(value, pastValues), progress);
   const steps = attend(
     { q: rotate(query), k, v, mask: biasOver(node, progress.capacity) },
     {

@@ -1,5 +1,8 @@
-import { float } from '../../../support/onnx.ts';
+import { build, readGraph } from '../../../../index.ts';
+import { float, node, onnxModel } from '../../../support/onnx.ts';
 import { fed, modelOfNode, runBuilt, testAgainstOnnxRuntime, uniform } from '../../../support/onnx-peer.ts';
+import { runOnOnnxRuntime } from '../../../support/onnx-runtime.ts';
+import { onBothTargets } from '../../../support/targets.ts';
 import { expectClose, int64, nested, randomTensor } from '../../../support/tensors.ts';
 
 const int32 = (values) => nested(values, 'int32');
@@ -73,6 +76,72 @@ describe('GroupQueryAttention', () => {
       await expect(runBuilt(model, inputs)).rejects.toThrow('has an entry of seqlens_k that does not fit');
     },
   );
+});
+
+describe('layers of GroupQueryAttention with state', () => {
+  const caches = (layers) => Array.from({ length: 2 * layers }, (_, i) => `${i >> 1}.${'kv'[i % 2]}`);
+  const decoder = (layers) =>
+    onnxModel({
+      domains: ['com.microsoft'],
+      inputs: {
+        x0: ['batch', 'tokens', 64],
+        kv: ['batch', 'tokens', 32],
+        lasts: { dtype: 'int32', shape: ['batch'] },
+        mask: ['batch', 'total'],
+        ...Object.fromEntries(caches(layers).map((name) => [`past.${name}`, ['batch', 2, 'seen', 16]])),
+      },
+      initializers: {
+        cos: randomTensor([40, 8]),
+        sin: randomTensor([40, 8], 'float32', 2),
+        one: int64(1),
+        from: int64([0]),
+        to: int64([32]),
+        axis: int64([2]),
+      },
+      nodes: [
+        node('Shape', ['mask'], 'shape'),
+        node('Gather', ['shape', 'one'], 'length'),
+        node('Cast', ['length'], 'total', { to: 6 }),
+        ...Array.from({ length: layers }, (_, i) => [
+          node('Slice', [`x${i}`, 'from', 'to', 'axis'], `k${i}`),
+          node(
+            'com.microsoft.GroupQueryAttention',
+            [`x${i}`, `k${i}`, 'kv', `past.${i}.k`, `past.${i}.v`, 'lasts', 'total', 'cos', 'sin'],
+            [`x${i + 1}`, `present.${i}.k`, `present.${i}.v`],
+            { num_heads: 4, kv_num_heads: 2, do_rotary: 1 },
+          ),
+        ]).flat(),
+      ],
+      outputs: [`x${layers}`, ...caches(layers).map((name) => `present.${name}`)],
+    });
+  const built = async (layers, target) =>
+    build(await readGraph(decoder(layers)), { target, state: { 'past.*': 'present.*' } });
+  const step = (tokens, total, last = total - 1) => ({
+    x0: randomTensor([1, tokens, 64], 'float32', total),
+    kv: randomTensor([1, tokens, 32], 'float32', total + 1),
+    lasts: int32([last]),
+    mask: randomTensor([1, total]),
+  });
+
+  onBothTargets('a prompt and tokens after it are as in ONNX Runtime', async (target) => {
+    const model = await (await built(2, target)).load({ emulate: true });
+    let [want, total] = [{}, 0];
+    for (const tokens of [9, 1, 1, 14, 1]) {
+      total += tokens;
+      const pasts = caches(2).map((name) => [`past.${name}`, want[`present.${name}`] ?? randomTensor([1, 2, 0, 16])]);
+      want = await runOnOnnxRuntime(decoder(2), { ...step(tokens, total), ...Object.fromEntries(pasts) });
+      expectClose((await model.run(step(tokens, total))).x2, want.x2, { atol: 1e-4 });
+    }
+    await expect(model.run(step(1, total + 1, 5))).rejects.toThrow('each sequence must fill all of it');
+    expectClose((await model.getState())['past.1.k'], want['present.1.k'], { atol: 1e-4 });
+    await model.dispose();
+  });
+
+  test('they grow their caches in place, and more of them need no more code', async () => {
+    const [few, many] = [(await built(3)).manifest, (await built(6)).manifest];
+    expect(many.states.filter(({ growth }) => growth)).toHaveLength(12);
+    expect(many.functions).toHaveLength(few.functions.length);
+  });
 });
 
 const flags = (shape) => fed(uniform(shape, 'int32', 0, 1.9));
