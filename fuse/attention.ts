@@ -70,6 +70,7 @@ export function checkAttention(
       streams ? lastRow.every((axis) => isReusedAlong(factor, axis as Axis)) : !usesAny(factor, lastRow);
     const whole = factorsOf(product.definition)?.filter(isShared) ?? [];
     if (whole.length !== 1 && streams && streamsAlone(products, limits)) continue;
+    if (whole.length === 0 && limits.loneQueries && !product.inputs.some(isWeight)) continue;
     if (whole.length !== 1) return `the rows of ${nameOf(product)} do not share an operand`;
     const weights = loadsOf(whole)
       .map(({ source }) => source as Tensor)

@@ -40,9 +40,9 @@ export function worthKeepingIn({ members }: Candidate): (stage: Compute, uses: r
     if (uses.some(({ owner }) => isContraction(owner))) return afterReduction.has(stage);
     if (cost === 0 || uses.reduce((total, use) => total + use.evaluations, 0) <= volume) return false;
     // Centring a row takes one load and one operation: no more than reading it back.
-    const isShift =
-      cost === 1 && reads.some(({ producer }) => inside.has(producer) && factsOf(producer).volume < volume);
-    return !isShift;
+    const isStatistic = ({ producer }: Read): boolean =>
+      inside.has(producer) && (reduces(producer) || afterReduction.has(producer)) && factsOf(producer).volume < volume;
+    return !(cost === 1 && reads.some(isStatistic));
   };
 }
 

@@ -57,7 +57,10 @@ const joinEpilogues: Phase = (merger) => {
   }
 };
 
-/** Padding and other moves join the one contraction or window that reads them, before a producer can claim them. */
+/**
+ * Padding and other moves join the one contraction or window that reads them, before a producer can claim them. So does
+ * a chain of views of an output, such as a decoder's cache, which its producer would have to store a second time.
+ */
 const joinPadding: Phase = (merger) => {
   const isPrivateMove = (stage: Compute): boolean =>
     factsOf(stage).cost === 0 && stage.outputs.every((output) => merger.readersOf(output).length === 1);
@@ -66,6 +69,15 @@ const joinPadding: Phase = (merger) => {
     (producer, consumer) =>
       isAnchor(consumer) && isPrivateMove(producer) && merger.graph.groupOf(producer).members.length === 1,
   );
+  const viewsOfOutputs = new Set<Compute>();
+  for (const view of merger.stages.filter((stage) => isView(stage) && isPrivateMove(stage))) {
+    const isStored = (input: Tensor): boolean => merger.isOutput(input) || viewsOfOutputs.has(input.op as Compute);
+    if (view.inputs.every(isStored)) viewsOfOutputs.add(view);
+  }
+  for (const view of [...viewsOfOutputs].reverse()) {
+    const ends = [view, ...merger.readersOf(view.outputs[0])].map((stage) => merger.graph.groupOf(stage));
+    if (hasAnchor(ends[1]) && ends[0].members.length === 1) merger.merge(ends);
+  }
 };
 
 /** Shorter chains are left to the next phase, which weighs their stages one by one. */

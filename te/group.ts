@@ -47,6 +47,8 @@ export interface GroupLimits {
   readonly tileBytes: number;
   /** An attention with heads up to `head` wide keeps no row of scores, and shares out a row of at least `keys`. */
   readonly streamed?: { readonly head: number; readonly keys: number };
+  /** Whether an attention is worth one kernel even if each of its queries has keys of its own. */
+  readonly loneQueries?: boolean;
   /** A kernel with fewer rows than `rows` and more than `work` elements in each would leave the machine idle. */
   readonly parallelism: { readonly rows: number; readonly work: number };
 }

@@ -28,6 +28,7 @@ import { widenHalves } from './passes/widen-halves.ts';
 import { attentionRule } from './rules/attention.ts';
 import { chainRule } from './rules/chain.ts';
 import { contractionRule } from './rules/contraction.ts';
+import { fewQueriesRule } from './rules/few-queries.ts';
 import { linksRule } from './rules/links.ts';
 import { matrixVectorRule } from './rules/matrix-vector.ts';
 import { pointwiseRule } from './rules/pointwise.ts';
@@ -51,6 +52,7 @@ const RULES = [
   sequentialRule,
   chainRule,
   attentionRule,
+  fewQueriesRule,
   rowRule,
   linksRule,
   contractionRule,
@@ -99,6 +101,7 @@ export function wasmTarget(wide: boolean, int8Activations = false): Target {
       buffers: 1024,
       rowBytes: 1 << 18,
       siblingProducts: 3,
+      loneQueries: true,
       tileBytes: 3 << 17,
       parallelism: { rows: 2, work: 1 << 20 },
     },

@@ -241,7 +241,7 @@ function selfAttention(b, x) {
   const cut = b.apply('reshape', [x], { shape: [batch, shape.at(-2), heads, depth] }, keeps);
   const q = b.apply('transpose', [cut], { axes: [0, 2, 1, 3] }, keeps);
   const keys = dice.chance(0.6) ? shape.at(-2) : b.inputs.extent(dice);
-  const shared = [batch, dice.chance(0.7) ? heads : 1, keys, depth];
+  const shared = [batch, dice.chance(0.6) ? heads : heads % 4 === 0 ? 2 : 1, keys, depth];
   const operands = [q, b.fresh(shared, dtype, 0), b.fresh(shared, dtype, 0)];
   if (dice.chance(0.4)) operands.push(b.fresh([shape.at(-2), keys], dice.pick(['bool', dtype]), 0));
   b.apply('attention', operands, { causal: dice.chance(0.4) }, attends(depth), [keys, 3]);

@@ -1,15 +1,17 @@
+import { proves } from '../../../ir/arith/simplify.ts';
 import { estimateVolume, pointsIn } from '../../../ir/estimate.ts';
 import { areFixed } from '../../../ir/shape.ts';
 import { type Product, productAlong } from '../../../schedule/analysis/product.ts';
 import { type Rule, scheduleFor, stageOf } from '../../../schedule/rule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
 import type { AssembledGroup } from '../../../te/group.ts';
+import { headsSharingKeys } from './few-queries.ts';
 import type { Machine } from './machine.ts';
 import { packVectors, prepareScalars } from './operands.ts';
 import { packWhole } from './packing.ts';
 import { vectorizeMap } from './pointwise.ts';
 import { computeInRows, reduceWithinRows, shareRows, vectorizeWithinRow } from './row-loops.ts';
-import { spreadOverTasks, workOf } from './tasks.ts';
+import { taskForEach, workOf } from './tasks.ts';
 import { chooseTile, finishTile } from './tile.ts';
 
 /** The queries that share each pass over the keys and the values: the height of a register tile. */
@@ -67,7 +69,7 @@ export const attentionRule = (machine: Machine): Rule => ({
     // With a batch, each task packs its own keys and values. Without one they are packed once, beforehand.
     const batch = outer.slice(0, -1);
     const packsInTask = packs.length > 0 && pointsIn(batch) > 1;
-    spreadOverTasks(parent, packsInTask ? batch : outer, work, true);
+    taskForEach(parent, packsInTask ? batch : outer, work);
     computeInRows(group, inside, parent, outer.at(-1));
     for (const packed of packs) {
       if (packsInTask) packed.computeAt(parent, batch[batch.length - 1]);
@@ -75,7 +77,12 @@ export const attentionRule = (machine: Machine): Rule => ({
     }
     // Packing costs more than a few rows gain from it, as when a decoder takes one token. Weights would be stored twice.
     const rows = group.stages[0].definition.axes[group.outerRank - 1];
-    const mayBeFew = packs.length > 0 && !packsWeights && rows && !areFixed([rows]);
-    return { group, schedule, unless: mayBeFew ? rows.extent.le(MAX_ROWS) : undefined };
+    if (packs.length === 0 || packsWeights || !rows) return schedule;
+    const sharing = headsSharingKeys(group);
+    // A fixed number of rows can share a tile there too.
+    const tiles = Math.max(areFixed([rows]) ? 2 : 1, Math.min(MAX_ROWS, sharing));
+    const areFew = rows.extent.le(MAX_ROWS * tiles);
+    if (!areFixed([rows])) return { group, schedule, unless: areFew };
+    return sharing > 0 && proves(areFew) ? undefined : schedule;
   },
 });

@@ -34,7 +34,7 @@ function stepRuns({ reduceAxes }: Stage, scalars: readonly Expr[]): Run[] {
 }
 
 /** The stages of the group's operands that `parts` read. */
-const stagesRead = (schedule: Schedule, group: AssembledGroup, parts: readonly Expr[]): Stage[] =>
+export const stagesRead = (schedule: Schedule, group: AssembledGroup, parts: readonly Expr[]): Stage[] =>
   group.operands
     .filter(({ outputs }) => loadsOf(parts).some(({ source }) => source === outputs[0]))
     .map((operand) => stageOf(schedule, operand));

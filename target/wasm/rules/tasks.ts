@@ -26,6 +26,12 @@ export function spreadOverTasks(stage: Stage, loops: readonly Axis[], work: numb
   }
 }
 
+/** Makes a task of each point of `loops`, where one is much work. No free extent is counted on: a batch is often 1. */
+export function taskForEach(stage: Stage, loops: readonly Axis[], work: number): void {
+  if (areFixed(loops)) spreadOverTasks(stage, loops, work, true);
+  else for (const axis of loops) stage.parallel(axis);
+}
+
 /** The points of a stage's loops. A symbol counts as large, since a small run is over soon either way. */
 export function workOf({ axes, reduceAxes }: Pick<Stage, 'axes' | 'reduceAxes'>): number {
   const loops = [...axes, ...reduceAxes];
