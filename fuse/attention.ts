@@ -3,7 +3,7 @@ import { estimateBytes, pointsIn } from '../ir/estimate.ts';
 import type { Axis, Expr } from '../ir/expr.ts';
 import { areFixed } from '../ir/shape.ts';
 import { loadsOf, nodesOf, usesAny } from '../ir/traverse.ts';
-import { isWeight } from '../te/build-time.ts';
+import { isKnownAtBuildTime } from '../te/build-time.ts';
 import { type Compute, exprsIn } from '../te/definition.ts';
 import type { GroupLimits } from '../te/group.ts';
 import { factorsOf, isReusedAlong } from '../te/patterns.ts';
@@ -70,11 +70,11 @@ export function checkAttention(
       streams ? lastRow.every((axis) => isReusedAlong(factor, axis as Axis)) : !usesAny(factor, lastRow);
     const whole = factorsOf(product.definition)?.filter(isShared) ?? [];
     if (whole.length !== 1 && streams && streamsAlone(products, limits)) continue;
-    if (whole.length === 0 && limits.loneQueries && !product.inputs.some(isWeight)) continue;
+    if (whole.length === 0 && limits.loneQueries && !product.inputs.some(isKnownAtBuildTime)) continue;
     if (whole.length !== 1) return `the rows of ${nameOf(product)} do not share an operand`;
     const weights = loadsOf(whole)
       .map(({ source }) => source as Tensor)
-      .filter(isWeight);
+      .filter(isKnownAtBuildTime);
     if (weights.some((weight) => estimateBytes(weight) > limits.rowBytes)) {
       return `${nameOf(product)} would read all its weights again for each block of rows`;
     }

@@ -1,7 +1,7 @@
 import { type Compute, isSequential } from '../te/definition.ts';
 import { readsOwnIndex } from '../te/infer-tag.ts';
 import { multipliesPacked } from '../te/patterns.ts';
-import { factsOf, isContraction, nameOf, type Read, reduces } from './facts.ts';
+import { factsOf, isContraction, nameOf, type Read, reduces, widensWeights } from './facts.ts';
 import type { Candidate, Placement, Use } from './placement.ts';
 import { isView } from './views.ts';
 
@@ -66,7 +66,7 @@ export function objectionTo({ members, hasRows }: Candidate, { usesOf }: Placeme
     if (isUnrolledTransform && !uses.every(isInPlace))
       return `${nameOf(stage)} is a transform whose neighbouring elements share work, so it needs loops of its own`;
     const isOperand = !reduces(stage) && uses.some(({ owner }) => isContraction(owner));
-    if (isOperand) operandCost += cost;
+    if (isOperand && !widensWeights(stage)) operandCost += cost;
     if (operandCost > mostOperandCost)
       return `${nameOf(stage)} is too costly to redo for each block of a product or convolution`;
 

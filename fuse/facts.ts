@@ -6,6 +6,7 @@ import { bind, certainOperands, nodesOf, postOrder, substitution } from '../ir/t
 import { quote } from '../support/errors.ts';
 import { INJECTIVE, isInjective, isReduction } from '../tags/index.ts';
 import { CONTRACTION, type ReadTag, STENCIL, type StageTag } from '../tags/refined.ts';
+import { isKnownAtBuildTime } from '../te/build-time.ts';
 import { type Compute, exprsIn, loopsOf } from '../te/definition.ts';
 import { inferReadTag } from '../te/infer-tag.ts';
 import { caseAxes, refinedTagOf } from '../te/patterns.ts';
@@ -103,6 +104,16 @@ export const isInlinable = (stage: Compute): boolean => isInjective(factsOf(stag
 
 /** Contractions and stencils get loops of their own, which the rest of their kernel must fit into. */
 export const isAnchor = (stage: Compute): boolean => isContraction(stage) || factsOf(stage).bodyTag === STENCIL;
+
+/** Unpacking a field, a zero point and a scale cost less than this, and a function such as `exp` does not. */
+const WIDENING_COST = 16;
+
+/** A cheap map of weights. It was not folded, so its result is larger than they are, and is better never stored. */
+export const widensWeights = (stage: Compute): boolean =>
+  isInlinable(stage) &&
+  stage.inputs.length > 0 &&
+  factsOf(stage).cost < WIDENING_COST &&
+  isKnownAtBuildTime(stage.outputs[0]);
 
 /** What `stages` read that they do not compute. */
 export function outsideInputs(stages: readonly Compute[]): Tensor[] {

@@ -9,7 +9,7 @@ import type { GroupLimits } from '../te/group.ts';
 import type { Tensor } from '../te/tensor.ts';
 import { attentionsAround } from './attention.ts';
 import { piecesBehind } from './concatenation.ts';
-import { factsOf, isAnchor, isContraction, isInlinable, outsideInputs, reduces } from './facts.ts';
+import { factsOf, isAnchor, isContraction, isInlinable, outsideInputs, reduces, widensWeights } from './facts.ts';
 import type { Group } from './group-graph.ts';
 import { MAX_MEMBERS } from './legality.ts';
 import { Merger } from './merger.ts';
@@ -112,7 +112,12 @@ function untilSettled(round: () => boolean): void {
 /** Chains and diamonds of maps, producers into reductions, and the rows that reductions share with their consumers. */
 const joinMapsAndRows: Phase = (merger) => {
   const anchored = new Set(merger.graph.groups.filter(hasAnchor).flatMap(({ members }) => members));
-  untilSettled(() => mergeEdges(merger, (producer, consumer) => !anchored.has(producer) && !anchored.has(consumer)));
+  // A group that took weights which a product also reads would store them wide. Each gets a copy of their formula later.
+  const awaitsCopies = (stage: Compute): boolean =>
+    widensWeights(stage) && merger.readersOf(stage.outputs[0]).some((reader) => anchored.has(reader));
+  const isOpen = (producer: Compute, consumer: Compute): boolean =>
+    !anchored.has(producer) && !anchored.has(consumer) && !awaitsCopies(producer);
+  untilSettled(() => mergeEdges(merger, isOpen));
 };
 
 const joinOperands: Phase = (merger) =>
@@ -193,7 +198,8 @@ const duplicateCheapProducers: Phase = (merger) => {
   for (const group of merger.graph.groups.reverse()) {
     const { members } = group;
     const isCheap = members.every((stage) => isInlinable(stage) && !stage.labels.isBoundary);
-    if (!isCheap || members.reduce((total, stage) => total + factsOf(stage).cost, 0) > DUPLICATION_COST) continue;
+    const cost = members.reduce((total, stage) => total + (widensWeights(stage) ? 0 : factsOf(stage).cost), 0);
+    if (!isCheap || cost > DUPLICATION_COST) continue;
     const stored = merger.storedBy(members);
     if (stored.some((tensor) => merger.isOutput(tensor))) continue;
     const read = totalBytes(outsideInputs(members));

@@ -6,6 +6,7 @@ import { dropOptionalGuards } from '../../schedule/passes/guards.ts';
 import type { Target } from '../backend.ts';
 import { channelsLast } from './channels-last.ts';
 import type { Device } from './device.ts';
+import { moveColumnsLast } from './graph/columns-last.ts';
 import { sortScatters } from './graph/sort-scatters.ts';
 import { checkLaunch } from './passes/check-launch.ts';
 import { doubleBuffer } from './passes/double-buffer.ts';
@@ -58,6 +59,7 @@ export function gpuTarget(device: Device): Target {
       sortScatters(device),
       blockScans(rowsForBlocks),
       wavefronts(() => true),
+      { name: 'columns-last', run: moveColumnsLast },
       ...(device.tensorCores?.types.includes('int8') ? [{ name: 'zero-points', run: moveZeroPoints }] : []),
       { name: 'channels-last', run: (graph) => channelsLast(graph, device) }, // after zero-points, which leaves plain bytes
     ],
