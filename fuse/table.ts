@@ -38,7 +38,7 @@ export const FUSION_TABLE: readonly TableRow[] = [
   [[COMM_REDUCE],         ANY,                    [...MAP, COMM_REDUCE], 'shared rows', 'the results of one row stay at hand'],
   [[CONTRACTION],         ANY,                    MAP,                   'attention',   'outside an attention, a contraction takes only an epilogue, which reads each result once'],
   [[CONTRACTION],         ANY,                    [CONTRACTION],         'attention',   'outside an attention, each contraction needs tiled loops of its own'],
-  [ANY,                   ANY,                    ANY,                   'attention',   'outside an attention, the tiles of a contraction do not fit the rows of a reduction'],
+  [ANY,                   ANY,                    ANY,                   'attention',   'outside an attention, a contraction works on a few results and a reduction on whole rows'],
 ];
 
 /** The row of the table that applies to three tags. */

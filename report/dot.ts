@@ -5,6 +5,9 @@ import { colourClassOf, TAG_CLASSES } from './tag-classes.ts';
 
 const COLOURS = ['#c9ecc4', '#bfe6ef', '#fdf0b0', '#fdcf9e', '#f6b8b4', '#d9c8f0'];
 const MAX_NAME = 36;
+const [MAX_READERS, MAX_SPAN] = [4, 4];
+/** In the id of a node that is drawn again, it follows the id of the original. */
+export const AGAIN = '_again';
 
 /** The end of a long name is what tells it from its neighbours. */
 export function shortened(name: string): string {
@@ -26,19 +29,58 @@ function legend(): string {
 
 type Ports = Pick<Program, 'inputs' | 'outputs' | 'calls'>;
 
+/** An edge into the kernel at `position`, between the ids of two nodes. */
+interface Read {
+  readonly from: string;
+  readonly to: string;
+  readonly position: number;
+  readonly style: string;
+  /** What a copy of `from` says. */
+  readonly lines: readonly string[];
+}
+
+/**
+ * A value that many kernels read, such as a mask, is drawn again every few kernels. Graphviz would fold the whole
+ * picture up to shorten its edges, or take minutes to route them.
+ */
+function linesOf(reads: readonly Read[]): string[] {
+  const readsOf = new Map<string, Read[]>();
+  for (const read of reads)
+    readsOf
+      .set(read.from, readsOf.get(read.from) ?? [])
+      .get(read.from)
+      ?.push(read);
+  const copies = new Map<Read, string>();
+  for (const all of readsOf.values()) {
+    if (new Set(all.map(({ position }) => position)).size <= MAX_READERS) continue;
+    const [first, ...later] = all.toSorted((a, b) => a.position - b.position);
+    let near = first.position;
+    for (const read of later) {
+      if (read.position - near > MAX_SPAN) near = read.position;
+      if (near !== first.position) copies.set(read, `${read.from}${AGAIN}${near}`);
+    }
+  }
+  return [
+    ...[...copies].map(([{ lines }, id]) => `${id} [${label(...lines)} style="rounded,dashed"]`),
+    ...reads.map((read) => `${copies.get(read) ?? read.from} -> ${read.to}${read.style}`),
+  ];
+}
+
 function edgesOf(groups: readonly FusionGroup[], { inputs, outputs, calls }: Ports): Set<string> {
   const ids = groups.map(({ members }, g) => new Map(members.map(({ name }, m) => [name, `n${g}_${m}`])));
   const positions = new Map(groups.map(({ name }, g) => [name, g]));
   const inputIds = new Map(inputs.map(({ name }, i) => [name, `input${i}`]));
-  const edges = new Set<string>();
-  const join = (from?: string, to?: string, style = ''): unknown =>
-    from && to && from !== to && edges.add(`${from} -> ${to}${style}`);
+  const edges: Read[] = [];
+  const join = (position: number, from?: string, to?: string, lines: string[] = [], style = ''): unknown =>
+    from && to && from !== to && edges.push({ from, to, position, lines, style });
   groups.forEach(({ members, boundaries }, g) => {
     for (const { name, reads } of members) {
-      for (const read of reads) join(ids[g].get(read) ?? inputIds.get(read), ids[g].get(name));
+      for (const read of reads) join(g, ids[g].get(read) ?? inputIds.get(read), ids[g].get(name), [shortened(read)]);
     }
     for (const { producer, consumer, group } of boundaries) {
-      join(ids[g].get(producer), ids[positions.get(group) ?? g].get(consumer), ' [color="#b3261e" penwidth=1.4]');
+      const position = positions.get(group) ?? g;
+      const lines = [shortened(producer), `from #${g + 1}`];
+      join(position, ids[g].get(producer), ids[position].get(consumer), lines, ' [color="#b3261e" penwidth=1.4]');
     }
   });
   for (const { args, group: position } of calls) {
@@ -49,10 +91,10 @@ function edgesOf(groups: readonly FusionGroup[], { inputs, outputs, calls }: Por
       // A call also has among its arguments the outputs of earlier kernels that it reads.
       if (group.inputs.includes(name) && !group.outputs.includes(name)) continue;
       const writer = [name, ...group.outputs].find((candidate) => ids[position].has(candidate));
-      join(ids[position].get(writer ?? group.members.at(-1)?.name ?? ''), `output${place.index}`);
+      join(position, ids[position].get(writer ?? group.members.at(-1)?.name ?? ''), `output${place.index}`);
     }
   }
-  return edges;
+  return new Set(linesOf(edges));
 }
 
 /** The graph with groups as boxes and nodes coloured by tag. Red edges go through memory. Constants are left out. */

@@ -51,9 +51,11 @@ export interface PictureNode extends Box {
   /** An input or an output of the model has neither. */
   readonly kernel?: number;
   readonly colour?: number;
+  /** Whether it stands for a node that is far away. */
+  readonly isCopy?: boolean;
 }
 
-export interface PictureEdge {
+export interface PictureEdge extends Pick<Box, 'y' | 'height'> {
   /** The outlines of its curve and of its head, as SVG paths. */
   readonly curve: string;
   readonly head: string;

@@ -1,5 +1,5 @@
 import { loadGraphviz } from '#libraries';
-import { dotOf, shortened } from './dot.ts';
+import { AGAIN, dotOf, shortened } from './dot.ts';
 import type { Drawable } from './drawable.ts';
 import type { BoundaryData, Box, Picture, PictureEdge, PictureNode } from './explorer-data.ts';
 import { printable } from './table.ts';
@@ -26,12 +26,16 @@ const numbersIn = (text: string): number[] => text.split(',').map(Number);
 const rounded = (value: number): number => Math.round(10 * value) / 10;
 
 /** A spline is its tip, as `e,x,y`, and then the control points of its curves. Graphviz's y axis points up. */
-function outlinesOf(spline: string, height: number): Pick<PictureEdge, 'curve' | 'head'> {
+function outlinesOf(spline: string, height: number): Omit<PictureEdge, 'title'> {
   const [tip, ...points] = spline.replace('e,', '').split(' ').map(numbersIn);
   const text = ([x, y]: readonly number[]): string => `${rounded(x)},${rounded(height - y)}`;
   const [x, y] = points[points.length - 1];
   const [dx, dy] = [HEAD_WIDTH * (tip[1] - y), HEAD_WIDTH * (x - tip[0])];
+  const ys = [tip, ...points].map(([, up]) => Math.round(height - up));
+  const top = Math.min(...ys);
   return {
+    y: top,
+    height: Math.max(...ys) - top,
     curve: `M${text(points[0])}C${points.slice(1).map(text).join(' ')}`,
     head: `M${[tip, [x + dx, y + dy], [x - dx, y - dy]].map(text).join(' ')}Z`,
   };
@@ -63,11 +67,14 @@ export async function pictureOf(drawable: Drawable, boundaries: readonly Boundar
 
   const meanings = meaningsOf(drawable);
   const nodes = objects.map((object): PictureNode | undefined => {
-    const meaning = meanings.get(object.name);
+    const [id, copy] = object.name.split(AGAIN);
+    const meaning = meanings.get(id);
     if (!meaning) return undefined;
     const [x, y] = numbersIn(object.pos);
     const [across, up] = [object.width, object.height].map((inches) => (Number(inches) * POINTS_PER_INCH) / 2);
-    return { ...meaning, ...boxOf(x - across, y - up, x + across, y + up) };
+    const { lines, kernel } = meaning;
+    const again = copy && { isCopy: true, lines: kernel === undefined ? lines : [lines[0], `from #${kernel + 1}`] };
+    return { ...meaning, ...again, ...boxOf(x - across, y - up, x + across, y + up) };
   });
   const clusters = new Map(objects.map(({ name, bb }) => [name, bb]));
   const positions = new Map(

@@ -132,6 +132,7 @@ export function Playground() {
             />
           )}
           <Results
+            target={program.target}
             outcome={outcome}
             onRun={run}
             onStop={stop}

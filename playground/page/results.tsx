@@ -1,12 +1,18 @@
 import { sizesText, timeText } from '../../report/page/measures.ts';
 import { counted } from '../../support/errors.ts';
+import type { TargetName } from '../../target/backends.ts';
 import type { Problem, Run } from '../protocol.ts';
 import type { Outcome } from './outcome.ts';
 
 const MAX_NAMED = 4;
+const HOW_TO_USE: Readonly<Record<TargetName, string>> = {
+  wasm: "const model = await (await import('./model.mjs')).load()",
+  cuda: 'nvcc -O2 -arch=native -c model.cu',
+};
 
 interface Props {
   readonly outcome: Outcome;
+  readonly target: TargetName;
   readonly onRun: () => void;
   readonly onStop: () => void;
   readonly onGoTo: (problem: Problem) => void;
@@ -56,7 +62,7 @@ function Ran({ run: { outputs, random, profile }, check }: { readonly run: Run; 
 }
 
 /** What became of the program: errors, warnings, what it printed, and its outputs. */
-export function Results({ outcome, onRun, onStop, onGoTo }: Props) {
+export function Results({ outcome, target, onRun, onStop, onGoTo }: Props) {
   const { doing, problem, warnings = [], printed = [], run, hasRun, check, saved } = outcome;
   const note = (kind: 'error' | 'warning', each: Problem) => (
     <div class={`problem ${kind}`} role={kind === 'error' ? 'alert' : undefined}>
@@ -83,7 +89,7 @@ export function Results({ outcome, onRun, onStop, onGoTo }: Props) {
         {problem && note('error', problem)}
         {saved && (
           <p class="saved">
-            Saved <b>{saved}</b>. Unpack it, and try it with <code>npx topi-run FOLDER --random</code>.
+            Saved <b>{saved}</b>. Unpack it, and then: <code>{HOW_TO_USE[target]}</code>
           </p>
         )}
         {warnings.map((each) => note('warning', each))}

@@ -1,4 +1,6 @@
+import { Fragment } from 'preact';
 import type { ExplorerData } from '../explorer-data.ts';
+import { READ_MEANINGS, STAGE_MEANINGS } from '../tag-classes.ts';
 import type { Choose } from './choice.ts';
 
 interface Props {
@@ -11,6 +13,8 @@ interface Props {
 }
 
 const ROLES = ['producer', 'read', 'consumer'];
+const meaningOf = (tag: string, role: number): string | undefined =>
+  (ROLES[role] === 'read' ? READ_MEANINGS : STAGE_MEANINGS).get(tag);
 
 /** One edge between two kernels, and why they are not one. */
 export function BoundaryCard({ data, boundary, kernel, isChosen, onChoose }: Props) {
@@ -37,13 +41,16 @@ export function BoundaryCard({ data, boundary, kernel, isChosen, onChoose }: Pro
           <b>To join them:</b> {advice}.
         </p>
       )}
-      <p class="chips">
+      <div class={isChosen ? 'roles' : 'chips'}>
         {tags.map((tag, i) => (
-          <span key={ROLES[i]} class="chip">
-            <i>{ROLES[i]}</i> {tag}
-          </span>
+          <Fragment key={ROLES[i]}>
+            <span class="chip" title={meaningOf(tag, i)}>
+              <i>{ROLES[i]}</i> {tag}
+            </span>
+            {isChosen && <span class="aside">{meaningOf(tag, i)}</span>}
+          </Fragment>
         ))}
-      </p>
+      </div>
       <p class="aside">
         Row {row} of the fusion table {rowAllows ? 'would allow it' : 'says no'}: {rowSays}.
         {!advice && ' No option of the build joins these two kernels.'}

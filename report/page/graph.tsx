@@ -1,4 +1,4 @@
-import { useEffect, useMemo, useRef } from 'preact/hooks';
+import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { ExplorerData, Picture } from '../explorer-data.ts';
 import type { Choice, Choose } from './choice.ts';
 import { Drawing } from './drawing.tsx';
@@ -7,6 +7,8 @@ import { usePanZoom } from './pan-zoom.ts';
 const USUAL_ZOOM = 1.15;
 const ZOOM_STEP = 1.4;
 const MARGIN = 40;
+/** The drawing is renewed each time the pane has scrolled this many pixels. */
+const BAND = 1000;
 
 interface Props {
   readonly data: ExplorerData;
@@ -23,11 +25,15 @@ export function Graph({ data, picture, choice, layout, onChoose }: Props) {
   const outline = useRef<SVGRectElement>(null);
   const clicked = useRef(-1);
   const { zoom, zoomTo, wasDragged, ...handlers } = usePanZoom(pane, USUAL_ZOOM);
-  const drawing = useMemo(() => <Drawing data={data} picture={picture} />, [picture]);
+  const [band, setBand] = useState(0);
+  const [top, bottom] = [(band - 1) * BAND, (band + 2) * BAND + innerHeight].map((pixels) => pixels / zoom);
+  const drawing = useMemo(() => <Drawing {...{ data, picture, top, bottom }} />, [picture, top, bottom]);
+  const follow = (): void => setBand(Math.floor((pane.current?.scrollTop ?? 0) / BAND));
   useEffect(() => {
     // What was clicked is in view already, and must stay under the pointer.
     if (clicked.current !== choice.kernel) outline.current?.scrollIntoView({ block: 'center', inline: 'center' });
     clicked.current = -1;
+    follow();
   }, [choice.kernel, layout, picture.height]);
 
   const choose = ({ target }: Event): void => {
@@ -47,7 +53,7 @@ export function Graph({ data, picture, choice, layout, onChoose }: Props) {
   const { width, height } = picture;
   return (
     <div class="graph">
-      <div class="canvas" ref={pane} {...handlers}>
+      <div class="canvas" ref={pane} onScroll={follow} {...handlers}>
         {/* biome-ignore lint/a11y/useKeyWithClickEvents: the list and the details reach all of it by keyboard */}
         <svg
           width={width * zoom}

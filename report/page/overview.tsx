@@ -21,8 +21,7 @@ function Nodes({ members, merges, folded = [] }: KernelData) {
       <table class="nodes">
         <thead>
           <tr>
-            <th>Node and result</th>
-            <th>Operator</th>
+            <th>Node, operator and result</th>
             <th>Tags</th>
             <th>Joins as</th>
           </tr>
@@ -31,10 +30,9 @@ function Nodes({ members, merges, folded = [] }: KernelData) {
           {members.map(({ name, operator, result, tags }) => (
             <tr key={name}>
               <td>
-                {name}
+                {name} <span class="operator">{operator}</span>
                 <code>{result}</code>
               </td>
-              <td>{operator}</td>
               <td>
                 <TagChips tags={tags} />
               </td>

@@ -3,6 +3,7 @@ import { build } from '../../index.ts';
 import { withPrefix } from '../../report/figures.ts';
 import { profileTable } from '../../report/profile.ts';
 import { HOSTILE, layers } from '../support/drawn-models.ts';
+import { encoder } from '../support/encoder.ts';
 
 const built = async (names) => build(await layers(names), { target: 'cuda' });
 
@@ -57,4 +58,26 @@ test('a profile gives shares and rates, the slowest first', () => {
 
 test('figures take the prefix of their rounded value', () => {
   expect([0, 999, 1234, 999_999].map((value) => withPrefix(value, 'B'))).toEqual(['0 B', '999 B', '1.23 kB', '1 MB']);
+});
+
+const pageData = async (artifact, options) =>
+  JSON.parse(/id="data">(.*?)<\/script>/s.exec(await artifact.draw('html', options))[1]);
+
+test('a kernel with a version for few rows shows when each version runs', async () => {
+  const { kernels, listings } = await pageData(await build(await encoder(1)));
+  const { nests } = listings[kernels.find(({ name }) => name === 'attention').listing];
+  expect(nests.map(({ text }) => text.match(/^if .*\bseq\b/gm)?.length > 1)).toEqual([true, true]);
+});
+
+test("a page refuses times and sizes that are not its model's", async () => {
+  const artifact = await built(['a', 'b', 'c']);
+  await expect(artifact.draw('html', { times: [1] })).rejects.toThrow('"times" must be 2 numbers');
+  await expect(artifact.draw('html', { sizes: { n: 1 } })).rejects.toThrow('no symbol "n"');
+});
+
+test('a picture runs from top to bottom, also where every kernel reads one input', async () => {
+  const { picture } = await pageData(await built(Array.from({ length: 100 }, (_, i) => `n${i}`)));
+  const tops = picture.kernels.map(({ y }) => y);
+  expect(tops).toEqual(tops.toSorted((a, b) => a - b));
+  expect(picture.edges.filter(({ title }) => title.startsWith('w →'))).toHaveLength(50);
 });

@@ -125,6 +125,8 @@ describeInBrowser('the explorer, from a file', (open) => {
     await textOnce(page.getByRole('status'), '1 of');
     await page.keyboard.press('Enter');
     expect(await detailsOf(page, position + 1)).toContain('node2601');
+    await page.locator('.node', { hasText: 'node2601' }).waitFor();
+    expect(await page.locator('.node').count()).toBeLessThan(300);
     await page.waitForFunction(() => {
       const { top, bottom, height } = document.querySelector('rect.outline').getBoundingClientRect();
       return top > 0 && bottom < innerHeight && height > 40;
