@@ -5,6 +5,7 @@ import { colourClassOf, TAG_CLASSES } from './tag-classes.ts';
 
 const COLOURS = ['#c9ecc4', '#bfe6ef', '#fdf0b0', '#fdcf9e', '#f6b8b4', '#d9c8f0'];
 const MAX_NAME = 36;
+const MANY_KERNELS = 400;
 const [MAX_READERS, MAX_SPAN] = [4, 4];
 /** In the id of a node that is drawn again, it follows the id of the original. */
 export const AGAIN = '_again';
@@ -112,8 +113,10 @@ export function dotOf(groups: readonly FusionGroup[], ports: Ports, withLegend: 
     }),
     '}',
   ];
+  // Straightening the edges takes most of the time for a large graph.
+  const effort = groups.length > MANY_KERNELS ? ' nslimit=0.1' : '';
   const lines = [
-    `graph [fontname=Helvetica fontsize=10 ranksep=0.25 nodesep=0.25${withLegend ? ` ${legend()}` : ''}]`,
+    `graph [fontname=Helvetica fontsize=10 ranksep=0.25 nodesep=0.25${effort}${withLegend ? ` ${legend()}` : ''}]`,
     'node [fontname=Helvetica fontsize=11 shape=box style="rounded,filled" color="#5b6570" height=0.35]',
     'edge [color="#5b6570" arrowsize=0.7]',
     ...ports.inputs.map(port('input')),

@@ -1,5 +1,5 @@
 import type { EditorView } from '@codemirror/view';
-import { useEffect, useRef, useState } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { Sizes } from '../../report/explorer-data.ts';
 import { Splitter } from '../../report/page/splitter.tsx';
 import { Tabs } from '../../report/page/tabs.tsx';
@@ -63,7 +63,7 @@ export function Playground() {
   };
   const run = (): void => (heldBecause ? setOpening({ program }) : ask('run'));
 
-  useEffect(() => {
+  useLayoutEffect(() => {
     const onAddress = (): void => open(openingInAddress());
     addEventListener('popstate', onAddress);
     return () => removeEventListener('popstate', onAddress);

@@ -1,4 +1,4 @@
-import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { ExplorerData, Sizes } from '../explorer-data.ts';
 import { Legend } from './chips.tsx';
 import { type Choice, type Choose, choiceIn } from './choice.ts';
@@ -67,7 +67,8 @@ export function Explorer({
     const match = best.find(({ kernel }) => kernel === choice.kernel) ?? best[0];
     if (match) open({ kernel: match.kernel });
   };
-  useEffect(() => {
+  // A plain effect runs a frame late, and a quick key would meet the rows as they were.
+  useLayoutEffect(() => {
     const onKey = (event: KeyboardEvent): void => {
       const target = event.target as HTMLElement;
       if (target !== document.body && !root.current?.contains(target)) return;
