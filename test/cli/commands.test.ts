@@ -112,3 +112,9 @@ describeWith('g++', 'on the emulator', () => {
     );
   });
 });
+
+test('topi-run --profile puts its times and sizes into the page that it draws', () => {
+  expect(topi('run graph.json --ops ops.mjs --input x=x.npy --random --profile --draw timed.html').status).toBe(0);
+  const { title, profile } = JSON.parse(/id="data">(.*?)<\/script>/s.exec(read('timed.html'))[1]);
+  expect([title, profile]).toEqual(['graph.json', { times: [expect.any(Number)], sizes: [['n', 2]] }]);
+});
