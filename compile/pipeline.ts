@@ -1,6 +1,6 @@
 import type { CountedGroup } from '../fuse/report.ts';
 import { shareCommonStages } from '../graph/common-stages.ts';
-import { foldConstants } from '../graph/fold-constants.ts';
+import { type ConstantEvaluator, foldConstants } from '../graph/fold-constants.ts';
 import { foldScales } from '../graph/fold-scales.ts';
 import { withGpuForms } from '../graph/gpu-forms.ts';
 import { type Graph, toGraph } from '../graph/graph.ts';
@@ -19,7 +19,7 @@ import { backendOf, type TargetName } from '../target/backends.ts';
 import { allNodesIn, bodyOf, type GraphNode } from '../te/control.ts';
 import { stagesOf } from '../te/definition.ts';
 import type { Buildable } from './build-options.ts';
-import { evaluateConstants } from './constants/ahead.ts';
+import { constantEvaluator } from './constants/ahead.ts';
 import { gatherWeights } from './constants/weights.ts';
 import { automaticGroups, type GroupOptions, type KnownGroup, scheduledGroup, type Tunable } from './groups.ts';
 import { scheduleCuts } from './hand-schedules.ts';
@@ -48,17 +48,17 @@ const SHARED_PASSES: readonly GraphPass[] = [
   { name: 'share-terms', run: shareTerms },
 ];
 
-function optimise(given: Graph, target: Target, { onRewrite }: CompileOptions): Graph {
+function optimise(given: Graph, target: Target, evaluate: ConstantEvaluator, { onRewrite }: CompileOptions): Graph {
   let graph = numberUnnamedNodes(given);
   if (target.gpu) graph = withGpuForms(graph); // first, while an operator's stages are as it made them
   graph = shareCommonStages(widenScatters(graph));
-  graph = foldConstants(graph, evaluateConstants); // before layout and fusion, which treat weights specially
+  graph = foldConstants(graph, evaluate); // before layout and fusion, which treat weights specially
   for (const { name, run } of [...SHARED_PASSES, ...target.graphPasses]) {
     const rewritten = run(graph);
     onRewrite?.(name, graph, rewritten);
     graph = rewritten;
   }
-  graph = foldConstants(graph, evaluateConstants); // the weights that those passes have changed
+  graph = foldConstants(graph, evaluate); // the weights that those passes have changed
   return separateOutputs(layOutScans(graph)); // last, since any pass may make two outputs one
 }
 
@@ -67,6 +67,7 @@ function partCompiler(graph: Graph, target: Target, options: CompileOptions): Pa
   const namesIn = (nodes: readonly GraphNode[]): Set<string> => new Set(nodes.map(({ name }) => name));
   const everywhere = namesIn(graph.together ? allNodesIn(bodyOf([...graph.outputs.values()])) : []);
   const known = new Map<string, KnownGroup>();
+  const evaluate = constantEvaluator();
   let before = 0;
   const onProgress = (done: number, total: number): void => options.onProgress?.(before + done, before + total);
   return (outputs) => {
@@ -74,7 +75,7 @@ function partCompiler(graph: Graph, target: Target, options: CompileOptions): Pa
     const isElsewhere = (names: readonly string[]): boolean =>
       names.some((name) => everywhere.has(name)) && !names.some((name) => here.has(name));
     const together = graph.together?.filter((names) => !isElsewhere(names));
-    const part = optimise({ inputs: graph.inputs, outputs, together }, target, options);
+    const part = optimise({ inputs: graph.inputs, outputs, together }, target, evaluate, options);
     const lowered = automaticGroups(part, target, { ...options, known, onProgress });
     before += lowered.groups.length;
     return { ...lowered, outputs: [...part.outputs.values()] };

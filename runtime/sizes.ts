@@ -87,18 +87,12 @@ export function sizeEvaluator(sharedSizes: readonly SizeTree[], dims: Dims): Siz
 export class ChangingSizes {
   readonly #cells = new Map<string, { value: number }>();
   readonly #shared: (() => number)[] = [];
+  /** By their text. The layers of a model ask for the same formulas, which are computed once until a size changes. */
+  readonly #formulas = new Map<string, () => number>();
   #version = 0;
 
   constructor(sharedSizes: readonly SizeTree[]) {
-    for (const size of sharedSizes) {
-      const compute = this.compile(size);
-      let [version, value] = [-1, 0];
-      this.#shared.push(() => {
-        if (version !== this.#version) value = compute();
-        version = this.#version;
-        return value;
-      });
-    }
+    for (const size of sharedSizes) this.#shared.push(this.compile(size));
   }
 
   set(name: string, value: number): void {
@@ -109,6 +103,22 @@ export class ChangingSizes {
 
   /** The function that gives the value of `size` at the moment. */
   compile(size: SizeTree): () => number {
+    if (typeof size !== 'object' || size[0] === 'shared') return this.#closureFor(size);
+    const text = JSON.stringify(size);
+    if (!this.#formulas.has(text)) this.#formulas.set(text, this.#remembered(this.#closureFor(size)));
+    return this.#formulas.get(text) as () => number;
+  }
+
+  #remembered(compute: () => number): () => number {
+    let [version, value] = [-1, 0];
+    return () => {
+      if (version !== this.#version) value = compute();
+      version = this.#version;
+      return value;
+    };
+  }
+
+  #closureFor(size: SizeTree): () => number {
     if (typeof size === 'number') return () => size;
     if (typeof size === 'string') {
       const cell = this.#cell(size);
@@ -117,7 +127,7 @@ export class ChangingSizes {
     const [operation, ...rest] = size;
     if (operation === 'shared') return this.#shared[rest[0] as number];
     const apply = OPERATIONS[operation] as (...values: number[]) => number;
-    const operands = rest.map((operand) => this.compile(operand));
+    const operands = rest.map((operand) => this.#closureFor(operand));
     const [a, b] = operands;
     return operands.length === 2 ? () => apply(a(), b()) + 0 : () => apply(...operands.map((operand) => operand())) + 0;
   }

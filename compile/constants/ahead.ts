@@ -1,3 +1,4 @@
+import type { ConstantEvaluator } from '../../graph/fold-constants.ts';
 import { sizesIn, staticShape } from '../../ir/shape.ts';
 import { exprsOf, writesOf } from '../../ir/traverse-stmt.ts';
 import { isComputedAhead } from '../../te/build-time.ts';
@@ -12,15 +13,24 @@ import { deferredConstant, throughDeferred } from './deferred.ts';
 
 /** Up to this many points, interpreting is quicker than compiling. */
 const MAX_INTERPRETED = 200_000;
+const ALWAYS_INTERPRETED = 256;
 
-/** A constant for each of `tensors`, which depend on constants alone. */
-export function evaluateConstants(tensors: readonly Tensor[]): Tensor[] {
-  const formulas = throughDeferred(tensors);
-  const small = formulas.filter((formula) => workBehind(formula) <= MAX_INTERPRETED / Math.sqrt(tensors.length));
-  const constants = new Map(
-    evaluateTensors(small).map((value, i) => [small[i], constant(value, { name: small[i].name })]),
-  );
-  return formulas.map((formula) => constants.get(formula) ?? deferredConstant(formula));
+/**
+ * Gives the function that makes a constant for each of some tensors, which depend on constants alone. One serves a whole
+ * build. The more it has interpreted, the more it leaves to be compiled, since equal layers share what is compiled.
+ */
+export function constantEvaluator(): ConstantEvaluator {
+  let interpreted = 0;
+  return (tensors) => {
+    const formulas = throughDeferred(tensors);
+    const most = MAX_INTERPRETED / Math.sqrt(tensors.length) / Math.max(1, interpreted / MAX_INTERPRETED) ** 2;
+    const small = formulas.filter((formula) => workBehind(formula) <= Math.max(most, ALWAYS_INTERPRETED));
+    for (const formula of small) interpreted += workBehind(formula);
+    const constants = new Map(
+      evaluateTensors(small).map((value, i) => [small[i], constant(value, { name: small[i].name })]),
+    );
+    return formulas.map((formula) => constants.get(formula) ?? deferredConstant(formula));
+  };
 }
 
 function writtenBy({ kernel, args }: Step): Tensor[] {

@@ -18,6 +18,8 @@ export class Interpreter {
   readonly places: Readonly<Record<'input' | 'output' | 'slot', readonly Block[]>>;
   /** Throws unless the sizes meet what the model asks before a run. */
   readonly checkRequirements: () => void;
+  /** Gives each extent of each output at the moment. */
+  readonly outputShapes: readonly (readonly (() => number)[])[];
   readonly #program: WasmProgram;
   readonly #engine: Engine;
   readonly #scratch: Block;
@@ -36,6 +38,7 @@ export class Interpreter {
     this.places = { input: blocks(program.inputs), output: blocks(program.outputs), slot: blocks(program.slots) };
     this.#scratch = emptyBlock(this.heap.start);
     this.checkRequirements = this.#check(program.requirements);
+    this.outputShapes = program.outputs.map(({ shape }) => shape.map((dim) => this.sizes.compile(dim)));
     for (const instruction of program.body ?? []) this.#add(instruction);
   }
 

@@ -26,6 +26,8 @@ export class WasmSession implements Session {
   readonly #program: WasmProgram;
   readonly #states: readonly StateInfo[];
   readonly #stores: readonly Store[];
+  /** The outputs that are state. */
+  readonly #kept: ReadonlySet<number>;
   /** Gives nothing once the model has been disposed. */
   readonly #current: () => Interpreter | undefined;
 
@@ -33,6 +35,7 @@ export class WasmSession implements Session {
     this.#program = program;
     this.#current = current;
     this.#states = program.states ?? [];
+    this.#kept = new Set(this.#states.map(({ output }) => output));
     this.#stores = this.#states.map(() => ({ ...emptyBlock(this.#interpreter.heap.start), capacity: 0 }));
   }
 
@@ -78,8 +81,7 @@ export class WasmSession implements Session {
     }
     return this.#program.outputs.map(({ dtype }, i) => {
       const shape = this.#shapeOf(i);
-      const isKept = this.#states.some(({ output }) => output === i);
-      return isKept ? { shape } : copyOf(heap.view(places.output[i], dtype, shape));
+      return this.#kept.has(i) ? { shape } : copyOf(heap.view(places.output[i], dtype, shape));
     });
   }
 
@@ -101,7 +103,7 @@ export class WasmSession implements Session {
   }
 
   #shapeOf(output: number): number[] {
-    return this.#program.outputs[output].shape.map((dim) => this.#interpreter.sizes.compile(dim)());
+    return this.#interpreter.outputShapes[output].map((extent) => extent());
   }
 
   /** Lays out a state that grows with room for what this run appends, and gives its capacity. `chosen` has those so far. */
