@@ -11,6 +11,24 @@ type Of<Kind> = Extract<InstructionInfo, { readonly kind: Kind }>;
 
 const MAX_SIZE = 2 ** 31 - 1;
 
+/**
+ * A list without the reservations and checks that only repeat earlier ones, as each layer of a model does. One counts
+ * as done until sizes or blocks may have changed.
+ */
+function withoutRepeats(instructions: readonly InstructionInfo[]): InstructionInfo[] {
+  const done = new Set<string>();
+  const isNew = (what: unknown): boolean => done.size < done.add(JSON.stringify(what)).size;
+  return instructions.flatMap((instruction): InstructionInfo[] => {
+    if (instruction.kind === 'reserve') return isNew(instruction) ? [instruction] : [];
+    if (instruction.kind === 'check') {
+      const requirements = instruction.requirements.filter(({ condition }) => isNew(condition));
+      return requirements.length > 0 ? [{ ...instruction, requirements }] : [];
+    }
+    if (instruction.kind !== 'call' && instruction.kind !== 'append') done.clear();
+    return [instruction];
+  });
+}
+
 /** Runs the body of a program. Its instructions become a flat list with jumps, so that a run can pause and go on. */
 export class Interpreter {
   readonly heap: Heap;
@@ -39,7 +57,7 @@ export class Interpreter {
     this.#scratch = emptyBlock(this.heap.start);
     this.checkRequirements = this.#check(program.requirements);
     this.outputShapes = program.outputs.map(({ shape }) => shape.map((dim) => this.sizes.compile(dim)));
-    for (const instruction of program.body ?? []) this.#add(instruction);
+    for (const instruction of withoutRepeats(program.body ?? [])) this.#add(instruction);
   }
 
   begin(maxTurns: number, times?: number[]): void {
@@ -79,9 +97,9 @@ export class Interpreter {
           throw new TopiError('limit', endlessLoopParts(instruction.name, this.#maxTurns).join(''));
       });
     }
-    for (const inner of first) this.#add(inner);
+    for (const inner of withoutRepeats(first)) this.#add(inner);
     otherwise = operations.push(() => (instruction.kind === 'while' ? start : end));
-    for (const inner of second) this.#add(inner);
+    for (const inner of withoutRepeats(second)) this.#add(inner);
     end = operations.length;
   }
 
@@ -159,6 +177,9 @@ export class Interpreter {
     heap.grow(record, 4 * (blocks.length + sizes.length));
     let isFirst = true;
     return () => {
+      // A group may have a kernel for few rows and one for many, of which a run needs one.
+      const count = tasks();
+      if (count === 0) return;
       const scratchStride = aligned(scratchBytes());
       heap.grow(this.#scratch, scratchStride * (engine.pool?.threads ?? 1));
       let [at, isNew] = [record.address / 4, isFirst];
@@ -169,7 +190,7 @@ export class Interpreter {
         heap.words[at++] = value;
       }
       const start = this.#times ? performance.now() : 0;
-      const call = { function: index, argsAddress: record.address | 0, tasks: tasks() };
+      const call = { function: index, argsAddress: record.address | 0, tasks: count };
       callKernel(engine, call, { scratchAddress: this.#scratch.address, scratchStride }, isFirst, isNew);
       isFirst = false;
       if (this.#times) this.#times[kernel] += performance.now() - start;

@@ -115,7 +115,6 @@ export class WasmSession implements Session {
   ): number {
     if (!growth) return 0;
     const { heap, sizes, places } = this.#interpreter;
-    const { rows, unit } = rowsOf(value.shape, growth.axis, bytesOf(this.#program.inputs[input].dtype));
     const choose = (): number => {
       const needed = this.#shapeOf(output)[growth.axis];
       if (!value.data && needed <= store.capacity) return store.capacity;
@@ -129,6 +128,7 @@ export class WasmSession implements Session {
     sizes.set(growth.capacity, capacity);
     if (!value.data && capacity === store.capacity) return capacity;
 
+    const { rows, unit } = rowsOf(value.shape, growth.axis, bytesOf(this.#program.inputs[input].dtype));
     const [place, length] = [places.input[input], value.shape[growth.axis] * unit];
     heap.grow(place, rows * capacity * unit);
     const [source, pitch] = value.data
