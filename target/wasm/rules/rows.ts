@@ -9,11 +9,13 @@ import { type AssembledGroup, axesWithinRow } from '../../../te/group.ts';
 import { loadedBounds } from '../../../te/patterns.ts';
 import type { Machine } from './machine.ts';
 import { computeInRows, reduceWithinRows, shareRows, vectorizeWithinRow } from './row-loops.ts';
-import { spreadOverTasks, workOf } from './tasks.ts';
+import { spreadOverTasks, taskForEach, workOf } from './tasks.ts';
 import { cheapestRun, lanesFor, runsOf, vectorCost, walkOf } from './walk.ts';
 
 /** A longer row of a map is computed again by each reader instead of being kept. */
 const MAX_KEPT_ELEMENTS = 1 << 15;
+/** A row this long is worth a task of its own. */
+const MIN_TASK_ROW = 256;
 
 /** The row axis to give the lanes to, where rows are so short or so strided that this beats going along them. */
 function laneRow(group: AssembledGroup): number | undefined {
@@ -63,7 +65,9 @@ function alongRows(group: AssembledGroup, schedule: Schedule, machine: Machine, 
     if (kept.has(member.op) || group.roots.includes(member.op)) vectorizeWithinRow(group, member, machine);
     else member.stage.computeInline();
   }
-  spreadOverTasks(parent, outer, work, true);
+  const length = Math.max(...group.stages.map((op) => pointsIn(axesWithinRow(op, group.outerRank))));
+  if (length >= MIN_TASK_ROW) taskForEach(parent, outer, work);
+  else spreadOverTasks(parent, outer, work, true);
   computeInRows(group, [...caches, ...members.map(({ stage }) => stage)], parent, outer.at(-1));
 }
 

@@ -77,3 +77,11 @@ test('a cache that is an output is stored once, although a product reads it thro
   const { artifact } = await expectRightOnWasm({ inputs: [q, past, fresh], outputs: { y, present } }, { dims: steps });
   expect(artifact.groups.map(({ outputs }) => outputs.length)).toEqual([1, 1]);
 });
+
+test('threads share the long rows of a batch of one', async () => {
+  const x = input('x', [n, m, 256]);
+  const graph = { inputs: [x], outputs: { y: topi.softmax(x) } };
+  const { artifact } = await expectRightOnWasm(graph, { dims: [{ n: 2, m: 5 }], threads: 2 });
+  const { functions, sharedSizes } = artifact.manifest;
+  expect(sizeEvaluator(sharedSizes, new Map(Object.entries({ n: 1, m: 9 })))(functions[0].tasks)).toBe(9);
+});
