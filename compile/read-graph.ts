@@ -5,6 +5,7 @@ import type { FileBeside, ModelSource } from '../frontend/source.ts';
 import { readComprehensions } from '../frontend/tc/read.ts';
 import type { Graph } from '../graph/graph.ts';
 import { quote, TopiError } from '../support/errors.ts';
+import { plainName, viewOf } from '../support/given-files.ts';
 import { checkOptions } from '../support/options.ts';
 import { onWarning } from '../support/warnings.ts';
 import { withOwnStreams } from '../te/scope.ts';
@@ -28,16 +29,6 @@ const OPTIONS: readonly (keyof ReadOptions)[] = [
   'format',
   'externalData',
 ];
-
-/** A view of `given`, if it is bytes. A buffer is told by its name, since it may come from another realm. */
-function viewOf(given: unknown): Uint8Array | undefined {
-  if (ArrayBuffer.isView(given)) return new Uint8Array(given.buffer, given.byteOffset, given.byteLength);
-  return /ArrayBuffer\]$/.test(Object.prototype.toString.call(given))
-    ? new Uint8Array(given as ArrayBuffer)
-    : undefined;
-}
-
-const plainName = (file: string): string => file.replaceAll('\\', '/').replace(/^(\.\/)+/, '');
 
 function filesIn(externalData: ReadOptions['externalData'] = {}): Map<string, FileBeside> {
   const refuse = (): never => {

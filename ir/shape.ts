@@ -1,4 +1,5 @@
 import { TopiError } from '../support/errors.ts';
+import type { Needs } from '../support/needs.ts';
 import { polynomialOf, simplify } from './arith/simplify.ts';
 import { constantOf, int, isConstant, toExpr } from './construct.ts';
 import { bytesOf, elementCount, MAX_ELEMENTS, MAX_RANK } from './dtype.ts';
@@ -23,6 +24,11 @@ export function sizesIn(exprs: readonly Expr[]): Size[] {
 
 /** The model's symbols that `exprs` depend on, also through derived sizes. */
 export const symbolsIn = (exprs: readonly Expr[]): Size[] => sizesIn(sizesIn(exprs).map(expandSizes));
+
+/** What must be known for `exprs` to be numbers. */
+export const sizesNeeded = (exprs: readonly Expr[]): Needs => ({
+  sizes: symbolsIn(exprs).flatMap(({ name, isLate }) => (isLate ? [] : name)),
+});
 
 function isProductOfSizes(expr: Expr): boolean {
   const terms = polynomialOf(expr);

@@ -3,9 +3,10 @@ import { bool, constant, constantOf, int } from '../ir/construct.ts';
 import { isFloat, MAX_ELEMENTS } from '../ir/dtype.ts';
 import { type Expr, freshId, isExpr, type Size } from '../ir/expr.ts';
 import { scalarsOf } from '../ir/scalar.ts';
-import { sameShape, staticShape } from '../ir/shape.ts';
+import { sameShape, sizesNeeded, staticShape } from '../ir/shape.ts';
 import { isSizeOnly } from '../ir/traverse.ts';
 import { quote, TopiError } from '../support/errors.ts';
+import { NeedError } from '../support/needs.ts';
 import { checkOptions } from '../support/options.ts';
 import { computeStage } from './compute.ts';
 import { defineControl, lateSize, type SizeRead } from './control.ts';
@@ -41,7 +42,7 @@ export function soleElement(value: Tensor | Expr, what: string): Expr {
   if (isExpr(value)) return value;
   if (!(value instanceof Tensor)) throw new TopiError('definition', `${what} must be a tensor or an expression`);
   if (!staticShape(value.shape)?.every((extent) => extent === 1))
-    throw new TopiError('shape', `${what} must have one element, and is ${value}`);
+    throw new NeedError('shape', `${what} must have one element, and is ${value}`, sizesNeeded(value.shape));
   const { op, dtype } = value;
   return op.kind === 'constant' ? constant(scalarsOf(op.value)[0], dtype) : value.at(...value.shape.map(() => 0));
 }

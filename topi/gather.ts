@@ -2,8 +2,9 @@ import { axisPosition } from '../ir/arith/axis-positions.ts';
 import { constantOf, select } from '../ir/construct.ts';
 import { bytesOf, isInteger } from '../ir/dtype.ts';
 import { requirement } from '../ir/requirement.ts';
-import { printShape, toShape } from '../ir/shape.ts';
+import { printShape, sizesNeeded, toShape } from '../ir/shape.ts';
 import { TopiError } from '../support/errors.ts';
+import { NeedError } from '../support/needs.ts';
 import * as attr from './attributes.ts';
 import { operator } from './operator.ts';
 import { checkRank, equalExtents } from './parts/checks.ts';
@@ -71,7 +72,8 @@ export const gatherNd = operator(
     const depth = constantOf(indices.shape[outer.length]);
     if (depth === undefined || batchDims + depth > x.rank) {
       const most = `a known extent of at most ${x.rank - batchDims}`;
-      throw new TopiError('shape', `needs the last axis of the indices ${printShape(indices.shape)} to have ${most}`);
+      const message = `needs the last axis of the indices ${printShape(indices.shape)} to have ${most}`;
+      throw new NeedError('shape', message, sizesNeeded(indices.shape.slice(-1)));
     }
     const requirements = outer
       .slice(0, batchDims)

@@ -4,10 +4,20 @@ import { elementCount, isInteger, type Scalar } from '../../ir/dtype.ts';
 import type { Expr, Var } from '../../ir/expr.ts';
 import { combine } from '../../ir/reducer.ts';
 import { packElements, scalarsOf } from '../../ir/scalar.ts';
-import { extentsOf, flatIndex, type Shape, sizesIn, staticShape, symbolsIn, unflatten } from '../../ir/shape.ts';
+import {
+  extentsOf,
+  flatIndex,
+  type Shape,
+  sizesIn,
+  sizesNeeded,
+  staticShape,
+  symbolsIn,
+  unflatten,
+} from '../../ir/shape.ts';
 import { bind, canFault, postOrder, rewriter, substitute } from '../../ir/traverse.ts';
 import { constantsFor, readOption } from '../../support/advice.ts';
 import { quote, TopiError } from '../../support/errors.ts';
+import { NeedError, type Needs } from '../../support/needs.ts';
 import { bodyOf, freeIn } from '../../te/control.ts';
 import { type Compute, computeOf, isMap, type Reduction, sizesOf, stagesOf, workBehind } from '../../te/definition.ts';
 import { evaluateTensors } from '../../te/reference/evaluate.ts';
@@ -147,19 +157,25 @@ function needsSizes(sizes: readonly Var[]): TopiError {
     );
   const names = symbolsIn(sizes).map(({ name }) => quote(name));
   const advice = `fix ${names.length === 1 ? 'it' : 'them'} with ${readOption('dims')}, or with ${readOption('shapes')}`;
-  return new TopiError(
+  return new NeedError(
     'unsupported',
     `must be known at build time, and depends on the size of ${names.join(' and ')}; ${advice}`,
+    sizesNeeded(sizes),
   );
 }
 
+/** The inputs that the values of `tensor` depend on. */
+export const valuesNeeded = (tensor: Tensor): Required<Pick<Needs, 'values'>> => ({
+  values: freeIn(bodyOf([tensor])).tensors.map(({ name }) => name),
+});
+
 function needsInputs(tensor: Tensor): TopiError {
-  const { tensors: inputs } = freeIn(bodyOf([tensor]));
-  const names = inputs.map(({ name }) => quote(name)).join(' and ');
-  const option = constantsFor(inputs.map(({ name }) => name));
-  return new TopiError(
+  const { values } = valuesNeeded(tensor);
+  const [names, option] = [values.map(quote).join(' and '), constantsFor(values)];
+  return new NeedError(
     'unsupported',
     `must be known at build time, and depends on the values of the input ${names}; give them with ${option}`,
+    { values },
   );
 }
 
@@ -194,7 +210,10 @@ export function folded(tensor: Tensor): Folded {
 export function foldedOrLoaded(tensor: Tensor): Folded {
   if (!needsRun(tensor)) return folded(tensor);
   const points = pointsOf(tensor.shape, SHORT_LIST);
-  if (!points) throw new TopiError('unsupported', `must have a length that is known at build time, and is ${tensor}`);
+  if (!points) {
+    const message = `must have a length that is known at build time, and is ${tensor}`;
+    throw new NeedError('unsupported', message, sizesNeeded(tensor.shape));
+  }
   const isPlain = (element: Expr): boolean =>
     !element.touchesMemory || (element.kind === 'load' && element.indices.every(({ kind }) => kind === 'const'));
   const list = points.map((point) => [elementAt(tensor, point, 0), load(tensor, point)]);

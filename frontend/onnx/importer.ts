@@ -14,7 +14,7 @@ import type { Model } from './decode.ts';
 import { namesOf, namesRead, nodesFor, subgraphsOf } from './dependencies.ts';
 import { settled } from './fold.ts';
 import { bodyFor, domainOf, functionFinder } from './functions.ts';
-import { type Converter, OnnxNode, type Operands, type Subgraph } from './node.ts';
+import { type Converter, type Decide, OnnxNode, type Operands, type Subgraph } from './node.ts';
 import { FAILED, Scope, type Value } from './scope.ts';
 import { describeNarrow, isNarrow, type Narrow, WIDENING_ADVICE, withBits } from './values/narrow.ts';
 import { describeKind, isTensor, type OnnxValue } from './values/value.ts';
@@ -61,15 +61,17 @@ export class Importer {
   readonly requirements: Requirement[] = [];
   readonly #model: Model;
   readonly #readBeside: ReadBeside;
+  readonly #decide: Decide | undefined;
   readonly #findFunction: (node: NodeProto) => FunctionProto | undefined;
   /** The nodes of each operator that has no converter. A subgraph may be walked more than once. */
   readonly #unsupported = new Map<string, Set<string>>();
   #firstError: TopiError | undefined;
   #visited = 0;
 
-  constructor(model: Model, readBeside: ReadBeside) {
+  constructor(model: Model, readBeside: ReadBeside, decide?: Decide) {
     this.#model = model;
     this.#readBeside = readBeside;
+    this.#decide = decide;
     this.#findFunction = functionFinder(model.functions);
   }
 
@@ -160,6 +162,7 @@ export class Importer {
       readBeside: this.#readBeside,
       used: frame.used,
       shared: frame.shared,
+      decide: this.#decide,
       subgraph: (graph) => this.#subgraph(graph, frame),
     });
     if (frame.opset < 6) view.ignore('consumed_inputs'); // a hint about reusing memory
@@ -214,7 +217,7 @@ export class Importer {
         // It is for the branch to decide whether this fails the build, or only a run that takes it.
         const inner = this.#firstError as TopiError | undefined;
         throw inner && error instanceof Abandoned
-          ? new TopiError(inner.code, `fails inside, where ${inner.message}`)
+          ? new TopiError(inner.code, `fails inside, where ${inner.message}`, { cause: inner })
           : error;
       } finally {
         this.#firstError = earlier;

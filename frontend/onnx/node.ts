@@ -1,8 +1,11 @@
 import { type AttributeProto, type GraphProto, AttributeProto_AttributeType as Kind, type NodeProto } from 'onnx-buf';
+import { simplify } from '../../ir/arith/simplify.ts';
 import { allOf } from '../../ir/construct.ts';
 import { type DType, isFloat, type TensorValue } from '../../ir/dtype.ts';
 import type { Expr } from '../../ir/expr.ts';
 import { type Requirement, requirement } from '../../ir/requirement.ts';
+import { expandSizes, symbolsIn } from '../../ir/shape.ts';
+import { isSizeOnly } from '../../ir/traverse.ts';
 import { inContext, quote, TopiError } from '../../support/errors.ts';
 import { constant } from '../../te/sources.ts';
 import type { Tensor } from '../../te/tensor.ts';
@@ -45,6 +48,12 @@ export function tensorsOnly(outputs: readonly OnnxValue[]): Tensor[] {
   return outputs as Tensor[];
 }
 
+/**
+ * Says whether a condition on the symbols holds. A caller that builds a version of the model for each answer gives
+ * one, and then a rank may depend on the condition. It may throw to find out.
+ */
+export type Decide = (condition: Expr) => boolean;
+
 /** Where a node stands in its model. */
 export interface NodeContext {
   readonly opset: number;
@@ -54,6 +63,7 @@ export interface NodeContext {
   /** What earlier nodes of its graph have made for others to share. */
   readonly shared?: Map<string, Tensor>;
   readonly subgraph: (graph: GraphProto) => Subgraph;
+  readonly decide?: Decide;
 }
 
 const text = (bytes: Uint8Array): string => new TextDecoder().decode(bytes);
@@ -116,6 +126,19 @@ export class OnnxNode {
   /** Whether anything that is being built reads the output at `position`. */
   isUsed(position: number): boolean {
     return this.hasOutput(position) && (this.#context.used?.has(this.#proto.output[position]) ?? true);
+  }
+
+  /** Whether `condition` holds, if that is known or the importer's caller can say. Runs check what the caller said. */
+  decided(condition: Expr): boolean | undefined {
+    const open = simplify(expandSizes(condition));
+    if (open.kind === 'const') return Boolean(open.value);
+    const { decide } = this.#context;
+    if (!decide || !isSizeOnly(open) || symbolsIn([open]).some(({ isLate }) => isLate)) return undefined;
+    const holds = decide(open);
+    this.requirements.push(
+      ...requirement(holds ? open : open.not(), [`was built for sizes where ${open} is ${holds}`]),
+    );
+    return holds;
   }
 
   /** Whether the model names the output at `position`. */

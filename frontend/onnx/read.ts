@@ -5,17 +5,19 @@ import { inContext, quote, TopiError } from '../../support/errors.ts';
 import { uniqueNames } from '../../support/names.ts';
 import { type BoundInputs, bindInputs, type DeclaredInput } from '../inputs.ts';
 import { type Extent, outputNames, type ReadOptions } from '../options.ts';
-import type { ModelSource } from '../source.ts';
-import { decodeModel } from './decode.ts';
+import type { ModelSource, ReadBeside } from '../source.ts';
+import { decodeModel, type Model } from './decode.ts';
 import { initializerNames, namesOf, namesRead, nodesFor } from './dependencies.ts';
 import { Importer, notATensor } from './importer.ts';
+import type { Decide } from './node.ts';
 import { Scope } from './scope.ts';
 import { dtypeOf } from './tensors.ts';
 
 /** What exporters write as a dimension's name when they have none for it. Two of these are not one symbol. */
 const NAMELESS = /^(|\?|\*|None|-?\d+)$/;
 
-function dimsOf({ type }: ValueInfoProto): (Extent | undefined)[] | undefined {
+/** The extents that a value is declared with, or nothing if it has no shape. */
+export function dimsOf({ type }: ValueInfoProto): (Extent | undefined)[] | undefined {
   const shape = type?.value.case === 'tensorType' ? type.value.value.shape : undefined;
   return shape?.dim.map(({ value: dim }) => {
     if (dim.case === 'dimValue' && dim.value >= 0n) return Number(dim.value);
@@ -39,7 +41,7 @@ const OTHER_KINDS: Readonly<Record<string, string>> = {
   mapType: 'a map',
 };
 
-function declaredInput({ name, type }: ValueInfoProto, shape: readonly Extent[] | undefined): DeclaredInput {
+export function declaredInput({ name, type }: ValueInfoProto, shape: readonly Extent[] | undefined): DeclaredInput {
   return inContext(`input ${quote(name)}:`, () => {
     if (type?.value.case !== 'tensorType') {
       const kind = type?.value.case && OTHER_KINDS[type.value.case];
@@ -74,24 +76,24 @@ function checkNoOptionals(outputs: readonly ValueInfoProto[]): void {
   if (optional) throw notATensor(optional.name, 'an optional');
 }
 
-/** Imports an ONNX model. */
-export function readOnnx(source: ModelSource, options: ReadOptions): Graph {
-  return inContext(`${source.name}:`, () => {
-    const model = decodeModel(source.bytes);
-    const { graph } = model;
-    const values = [...namesOf(graph.input), ...initializerNames(graph), ...graph.node.flatMap(({ output }) => output)];
-    const wanted = outputNames(namesOf(graph.output), values.filter(Boolean), options);
-    if (wanted.length === 0) throw new TopiError('model', 'the model has no outputs');
-    checkNoOptionals(graph.output.filter(({ name }) => wanted.includes(name)));
-    const { tensors, inputs } = boundInputs(graph, wanted, options);
+/** Imports a model that has been parsed. */
+export function importOnnx(model: Model, readBeside: ReadBeside, options: ReadOptions, decide?: Decide): Graph {
+  const { graph } = model;
+  const values = [...namesOf(graph.input), ...initializerNames(graph), ...graph.node.flatMap(({ output }) => output)];
+  const wanted = outputNames(namesOf(graph.output), values.filter(Boolean), options);
+  if (wanted.length === 0) throw new TopiError('model', 'the model has no outputs');
+  checkNoOptionals(graph.output.filter(({ name }) => wanted.includes(name)));
+  const { tensors, inputs } = boundInputs(graph, wanted, options);
 
-    const { readBeside } = source;
-    const scope = new Scope();
-    scope.defineInitializers(graph, readBeside);
-    for (const [name, tensor] of tensors) scope.define(name, tensor);
-    const importer = new Importer(model, readBeside);
-    const results = importer.import(scope, wanted);
-    const outputs = new Map(wanted.map((name, i) => [name, results[i]]));
-    return withRequirements({ inputs, outputs }, importer.requirements);
-  });
+  const scope = new Scope();
+  scope.defineInitializers(graph, readBeside);
+  for (const [name, tensor] of tensors) scope.define(name, tensor);
+  const importer = new Importer(model, readBeside, decide);
+  const results = importer.import(scope, wanted);
+  const outputs = new Map(wanted.map((name, i) => [name, results[i]]));
+  return withRequirements({ inputs, outputs }, importer.requirements);
 }
+
+/** Imports an ONNX file. */
+export const readOnnx = ({ name, bytes, readBeside }: ModelSource, options: ReadOptions): Graph =>
+  inContext(`${name}:`, () => importOnnx(decodeModel(bytes), readBeside, options));

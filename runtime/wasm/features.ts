@@ -23,7 +23,7 @@ const DOT_PROBE = [
 ];
 
 /** Node 20 has relaxed SIMD behind a flag, and there its first compiler may lose what a dot product is added to. */
-export function miscomputes({ relaxedDot }: VariantInfo): boolean {
+export function miscomputes({ relaxedDot }: Pick<VariantInfo, 'relaxedDot'>): boolean {
   if (!relaxedDot) return false;
   const { f } = new WebAssembly.Instance(new WebAssembly.Module(new Uint8Array(DOT_PROBE))).exports;
   return (f as () => number)() !== 7;

@@ -73,7 +73,7 @@ function readFromDisk(url: URL, parts: readonly Uint8Array[]): number {
   }
 }
 
-async function readFromResponse({ body }: Response, parts: readonly Uint8Array[]): Promise<number> {
+export async function readFromResponse({ body }: Response, parts: readonly Uint8Array[]): Promise<number> {
   const [stream, fill] = [(body as ReadableStream<Uint8Array>).getReader(), filling(parts)];
   let length = 0;
   for (let next = await stream.read(); !next.done; next = await stream.read()) length = fill(next.value);

@@ -3,6 +3,7 @@ import { constantOf } from '../../../ir/construct.ts';
 import type { Expr } from '../../../ir/expr.ts';
 import { tensorOf } from '../../../ir/tensor-of.ts';
 import { counted, TopiError } from '../../../support/errors.ts';
+import { NeedError, needsOf } from '../../../support/needs.ts';
 import { branch } from '../../../te/branch.ts';
 import { loop, type Turn } from '../../../te/loop.ts';
 import { constant } from '../../../te/sources.ts';
@@ -10,7 +11,7 @@ import type { Tensor } from '../../../te/tensor.ts';
 import * as topi from '../../../topi/index.ts';
 import { equalExtents, perAxis } from '../../../topi/parts/checks.ts';
 import { stage } from '../../../topi/parts/stage.ts';
-import { soleValue } from '../fold.ts';
+import { soleValue, valuesNeeded } from '../fold.ts';
 import { type Converters, type OnnxNode, tensorsOnly } from '../node.ts';
 import { toIndex } from '../size-arithmetic.ts';
 import { type Passage, withPassage } from '../values/passage.ts';
@@ -27,7 +28,19 @@ function ifNode(node: OnnxNode): (OnnxValue | undefined)[] {
     const [whenTrue, whenFalse] = arms.map((arm) => () => arm.asBody([], pack, used));
     return unpack(branch(condition, whenTrue, whenFalse));
   };
-  const results = known === undefined ? withPassage(branched) : arms[known ? 0 : 1].inline([], used);
+  const taken = (holds: boolean): OnnxValue[] => arms[holds ? 0 : 1].inline([], used);
+  // Arms that cannot be joined, such as two of different ranks, can still be built one at a time.
+  const either = (): OnnxValue[] => {
+    try {
+      return withPassage(branched);
+    } catch (error) {
+      if (!(error instanceof TopiError) || error.code !== 'unsupported' || needsOf(error)) throw error;
+      const holds = node.decided(condition);
+      if (holds === undefined) throw new NeedError(error.code, error.message, valuesNeeded(node.input(0)));
+      return taken(holds);
+    }
+  };
+  const results = known === undefined ? either() : taken(known !== 0);
   return Array.from({ length: node.outputCount }, (_, i) => results[used.indexOf(i)]);
 }
 

@@ -31,6 +31,8 @@ function reshape(node: OnnxNode): Tensor {
 function squeeze(node: OnnxNode): Tensor {
   const [x, axis] = [node.input(0), node.movedInts('axes', 1, 13)];
   if (axis?.length) return topi.squeeze(x, { axis });
+  const areOnes = x.shape.map((dim) => node.decided(dim.eq(1)));
+  if (!areOnes.includes(undefined)) return topi.squeeze(x, { axis: [...areOnes.keys()].filter((i) => areOnes[i]) });
   node.requirements.push(...freeExtentsStay(x.shape));
   return topi.squeeze(x);
 }

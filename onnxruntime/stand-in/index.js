@@ -1,0 +1,2 @@
+export * from 'topi-ts/onnxruntime';
+export { default } from 'topi-ts/onnxruntime';
