@@ -45,6 +45,7 @@ const ALLOWED = {
   node: [...COMPILER, 'compile', 'target/manifest.ts', 'target/cuda'],
   tune: [...COMPILER, 'compile', 'node'],
   cli: [...COMPILER, 'topi', 'compile', 'node', 'tune'],
+  onnxruntime: [...COMPILER, 'compile', 'target/wasm', 'node/read-file.ts'],
   playground: [
     ...COMPILER,
     'portable.ts',
@@ -56,7 +57,7 @@ const ALLOWED = {
     'tune/timing.ts',
   ],
 };
-const NEED_NODE = ['node', 'tune', 'cli'];
+const NEED_NODE = ['node', 'tune', 'cli', 'onnxruntime'];
 
 function importsOf(folder, skipped = '') {
   const files = readdirSync(join(ROOT, folder), { recursive: true }).filter((name) => /\.tsx?$/.test(name));
