@@ -40,6 +40,14 @@ describe.each(KINDS)('a %s transform', (_, parts, kind) => {
   });
 });
 
+test('the first and the middle bin of a real signal are exactly real, also at a free length', async () => {
+  const x = input('x', [1, te.size('n'), 1]);
+  const model = await (await build({ inputs: [x], outputs: { y: topi.dft(x, { onesided: true }) } })).load();
+  const { y } = await model.run({ x: tabulate([1, 16, 1], (_, n) => 100 + n, 'float32') });
+  expect([y.data[1], y.data[17]]).toEqual([0, 0]);
+  expect(y.data[16]).toBeCloseTo(-8, 2);
+});
+
 test('an axis in the middle is transformed as the last one is', () => {
   const x = randomTensor([2, 10, 3, 2]);
   const moved = (x) => topi.transpose(x, { axes: [0, 2, 1, 3] });

@@ -194,7 +194,14 @@ const halfOf = (length: Expr): Expr | undefined =>
 /** The first `bins` results of `fft` for a real signal. Pairs of neighbours go through half the length as complex numbers. */
 export function realFft(rows: Rows, x: Signal, length: Expr, bins: Expr): Signal {
   const half = halfOf(length);
-  if (!half) return fft(rows, x, length);
+  if (!half) {
+    const spectrum = fft(rows, x, length);
+    // The first bin and the middle one are real, and rounding would leave them an imaginary part.
+    return (row, k) => {
+      const [re, im] = spectrum(row, k);
+      return [re, select(k.eq(0).or(k.mul(2).eq(length)), 0, im)];
+    };
+  }
   const packed = fft(rows, (row, n) => [x(row, n.mul(2))[0], x(row, n.mul(2).add(1))[0]], half);
   const twiddle = roots([bins], (k) => k, length, rows.dtype);
   return (row, k) => {
