@@ -4,16 +4,15 @@ import { join } from 'node:path';
 import { ROOT, temporaryFolder } from './folders.ts';
 
 /** Runs a program that must succeed, and gives what it printed. */
-export function succeedIn(cwd, command, args) {
-  const env = { ...process.env, NODE_ENV: undefined }; // which jest sets, and Vite would heed
+export function succeedIn(cwd, command, args, variables) {
+  const env = { ...process.env, ...variables, NODE_ENV: undefined }; // which jest sets, and Vite would heed
   const { status, stdout, stderr } = spawnSync(command, args, { cwd, env, encoding: 'utf8' });
   if (status !== 0) throw new Error(`${command} ${args.join(' ')} failed:\n${stdout}${stderr}`);
   return stdout;
 }
 
-/** Makes `home` a project with the package's tarball unpacked beside links to its declared dependencies alone. */
-export function installPackage(home) {
-  const installed = join(home, 'node_modules/topi-ts');
+/** Writes the package's tarball into `home`, and gives its manifest. */
+export function packInto(home) {
   // From a copy without scripts: npm 10 runs `prepare` whatever it is told, which would rewrite dist under other tests.
   const { scripts: _, ...manifest } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
   const copy = temporaryFolder();
@@ -21,6 +20,12 @@ export function installPackage(home) {
   for (const path of manifest.files)
     if (path[0] !== '!') cpSync(join(ROOT, path), join(copy, path), { recursive: true });
   succeedIn(copy, 'npm', ['pack', '--pack-destination', home]);
+  return manifest;
+}
+
+/** Makes `home` a project with the package's tarball unpacked beside links to its declared dependencies alone. */
+export function installPackage(home) {
+  const [manifest, installed] = [packInto(home), join(home, 'node_modules/topi-ts')];
   mkdirSync(installed, { recursive: true });
   succeedIn(home, 'tar', [
     '-xzf',
