@@ -3,6 +3,7 @@
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { basename, dirname } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import type { InferenceSession, OnnxRuntime, Tensor } from '../../onnxruntime/types.ts';
 
 export interface Trial {
@@ -32,7 +33,9 @@ async function loadEngine(): Promise<{ ort: OnnxRuntime; options: InferenceSessi
   const options = { intraOpNumThreads: threads, logSeverityLevel: 3 } as const;
   if (engine !== 'onnxruntime-web') return { ort, options };
   const externalData = dataFiles.map((path) => ({ path: basename(path), data: readFileSync(path) }));
-  return { ort, options: { ...options, externalData } };
+  // Left to themselves, transformers.js would fetch the engine from a CDN, and the native build would take the session.
+  ort.env.wasm.wasmPaths = `${pathToFileURL(dirname(require.resolve(engine)))}/`;
+  return { ort, options: { ...options, externalData, executionProviders: ['wasm'] } };
 }
 
 /** A batch of one, with empty caches, and ones everywhere else. */
@@ -60,7 +63,7 @@ async function generate(): Promise<Measured> {
   // This takes the place of the manual's overrides, so that one installation serves all engines.
   Object.assign(globalThis, { [Symbol.for('onnxruntime')]: ort });
   const { AutoModelForCausalLM, env, Tensor } = require('@huggingface/transformers');
-  env.allowRemoteModels = false;
+  Object.assign(env, { allowRemoteModels: false, useWasmCache: false });
   const settings = { device: 'auto', dtype: 'fp32', session_options: options };
   const decoder = await AutoModelForCausalLM.from_pretrained(dirname(dirname(model)), settings);
   const row = (at: (i: number) => number): unknown =>
