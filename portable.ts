@@ -11,6 +11,7 @@ export type { ReadOptions } from './frontend/options.ts';
 export { type Comprehension, tc } from './frontend/tc/template.ts';
 export type { FusionGroup, GroupBoundary, GroupEdge, GroupMember } from './fuse/report.ts';
 export { stopFusion } from './graph/boundary.ts';
+export { type GradientOptions, gradient } from './graph/gradient.ts';
 export type { Graph, GraphLike } from './graph/graph.ts';
 export { broadcastConstraint, broadcastShapes, isBroadcastable } from './ir/broadcast.ts';
 export type { DType, GivenTensor, TensorValue } from './ir/dtype.ts';

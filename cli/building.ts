@@ -3,6 +3,7 @@ import { pathToFileURL } from 'node:url';
 import type { InferredOptionTypes, Options } from 'yargs';
 import type { Artifact, Built } from '../compile/build.ts';
 import type { BuildOptions } from '../compile/build-options.ts';
+import { gradient } from '../graph/gradient.ts';
 import type { Graph } from '../graph/graph.ts';
 import { printStmt } from '../ir/print-stmt.ts';
 import type { Stmt } from '../ir/stmt.ts';
@@ -32,6 +33,9 @@ export const BUILD_FLAGS = {
   entry: one(MODEL, 'The definition to build, of a .tc file with several'),
   output: many(MODEL, "A value to give instead of the model's outputs"),
   ops: many(MODEL, 'A module with operators of your own'),
+  gradient: one(MODEL, 'An output to differentiate'),
+  wrt: many(MODEL, 'An input or a constant, whose gradient becomes the output grad_NAME'),
+  head: one(MODEL, "A name for a new input, which weights the output. Without it, the output's sum is differentiated"),
   state: many(BUILD, "An input to keep from run to run, and the output that it takes next: 'past.*=present.*'"),
   target: one(BUILD, `${TARGETS.join(' or ')} (default: ${DEFAULT_TARGET})`),
   'no-fuse': toggle(BUILD, 'Make every operator a kernel of its own'),
@@ -92,12 +96,15 @@ async function registerOperatorsIn(path: string): Promise<void> {
 }
 
 export async function readModel(path: string, flags: BuildFlags): Promise<Graph> {
+  const { gradient: of, wrt = [], head } = flags;
+  if (of === undefined ? wrt.length > 0 || head !== undefined : wrt.length === 0)
+    throw badUsage('a gradient needs both --gradient and --wrt, as in --gradient loss --wrt weights');
   const [shapes, dims] = [shapesOf(flags), dimsOf(flags)];
   const constants = assignments('const', 'K=4, axes=0,2 or axes=axes.npy', flags.const, parseConstant);
   for (const file of flags.ops ?? []) await registerOperatorsIn(file);
   const graph = await readGraph(path, { shapes, dims, constants, entry: flags.entry, outputs: flags.output });
   for (const warning of graph.warnings ?? []) warn(warning);
-  return graph;
+  return of === undefined ? graph : gradient(graph, { of, wrt, head });
 }
 
 /** Writes the drawing that `--draw` asks for. */

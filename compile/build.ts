@@ -40,7 +40,9 @@ export async function buildOn(host: Host, graph: Buildable, options: BuildOption
   const { program, groups, tunables } = await compile(graph, { ...options, knobs: tuned?.knobs, ...hooks, onPass });
   tuned?.warnUnlessUsed(tunables.map(({ key }) => key));
   const backend = backendOf(options.target);
-  const packaged = await backend.emit(program, options, host);
+  const emitted = await backend.emit(program, options, host);
+  const { of, wrt, head } = graph.gradient ?? {};
+  const packaged = of && wrt ? { ...emitted, manifest: { ...emitted.manifest, gradient: { of, wrt, head } } } : emitted;
   const drawable: Drawable = {
     name: typeof graph.name === 'string' ? graph.name : undefined,
     language: backend.language,

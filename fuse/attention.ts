@@ -15,8 +15,16 @@ import type { OuterAxes } from './outer-axes.ts';
 // To fusion, an attention is any two contractions with reductions over rows between them. It is the one kind of group
 // with two tiled stages. Whether its middle is a softmax matters only to schedule/rewrites/running-softmax.ts.
 
+/** The backward pass of an attention has up to four products, which a graph pass has given rows in common. */
+const isPreparedAttention = (anchors: readonly Compute[]): boolean =>
+  anchors.length > 1 &&
+  anchors.every(
+    (anchor) => isContraction(anchor) && anchor.labels.kernel && anchor.labels.kernel === anchors[0].labels.kernel,
+  );
+
 /** Whether the reductions of a group are a contraction, at least one plain reduction, and a second contraction. */
 export function isAttention(members: readonly Compute[]): boolean {
+  if (isPreparedAttention(members.filter(isAnchor))) return true;
   const [first, ...between] = members.filter(reduces);
   const last = between.pop();
   return last !== undefined && between.length > 0 && [first, last].every(isContraction) && !between.some(isAnchor);

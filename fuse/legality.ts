@@ -11,6 +11,7 @@ import { factsOf, isAnchor, nameOf, outsideInputs, reduces } from './facts.ts';
 import { type OuterAxes, sharedOuterAxes, storedElsewhere, withinRows } from './outer-axes.ts';
 import { type Candidate, type Placement, placeMembers } from './placement.ts';
 import { areSiblingProducts } from './sibling-products.ts';
+import { isView } from './views.ts';
 
 /** How a set of stages runs as one kernel. */
 export interface GroupPlan extends Candidate, Pick<Placement, 'kept'> {
@@ -49,6 +50,22 @@ function checkLoops(members: readonly Compute[], roots: readonly Compute[], limi
   if (reductions.length <= limits.siblingProducts && areSiblingProducts(members)) return undefined;
   const other = reductions.findLast((stage) => stage !== anchor) as Compute;
   return `${nameOf(anchor)} needs tiled loops of its own, which ${nameOf(other)} cannot share`;
+}
+
+/** A value that a backward pass computes again would be stored after all, if a kernel of the forward pass made it. */
+function checkRepeats(members: readonly Compute[]): string | undefined {
+  const repeated = members.filter(({ labels }) => labels.isRepeated);
+  if (repeated.length === 0) return undefined;
+  const isForward = (stage: Compute): boolean =>
+    !stage.labels.isRepeated && !stage.labels.origin?.forward && !isView(stage);
+  const isSource = (stage: Compute): boolean => repeated.some(({ inputs }) => inputs.some(({ op }) => op === stage));
+  const early = members.find(
+    (stage) => isForward(stage) && (isSource(stage) || (isAnchor(stage) && repeated.some(isAnchor))),
+  );
+  return (
+    early &&
+    `${nameOf(repeated[0])} is computed again for the backward pass, so that it need not be kept from ${nameOf(early)} on`
+  );
 }
 
 function checkBuffers(members: readonly Compute[], roots: readonly Compute[], limits: GroupLimits): string | undefined {
@@ -102,7 +119,7 @@ export function candidateOf(
   roots: readonly Compute[],
   limits: GroupLimits,
 ): Candidate | string {
-  const refusal = checkLoops(members, roots, limits) ?? checkBuffers(members, roots, limits);
+  const refusal = checkLoops(members, roots, limits) ?? checkRepeats(members) ?? checkBuffers(members, roots, limits);
   if (refusal) return refusal;
   const outer = sharedOuterAxes(members, roots);
   if (typeof outer === 'string') return outer;

@@ -43,6 +43,13 @@ const onGroups =
   (producer: Compute, consumer: Compute): boolean =>
     test(graph.groupOf(producer), graph.groupOf(consumer));
 
+const joinPrepared: Phase = (merger) => {
+  for (const kernel of new Set(merger.stages.flatMap(({ labels }) => labels.kernel ?? [])))
+    merger.merge(
+      merger.stages.filter(({ labels }) => labels.kernel === kernel).map((stage) => merger.graph.groupOf(stage)),
+    );
+};
+
 /** An epilogue costs nothing, as its element is still in a register. So it beats joining the group that reads it. */
 const joinEpilogues: Phase = (merger) => {
   const behindAnchor = new Set(merger.stages.filter(isAnchor));
@@ -230,6 +237,7 @@ const joinTiledChains: Phase = (merger) => {
 };
 
 const PHASES: readonly Phase[] = [
+  joinPrepared,
   joinEpilogues,
   joinSiblingProducts,
   joinPadding,

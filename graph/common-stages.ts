@@ -20,7 +20,7 @@ export function shareCommonStages(graph: Graph): Graph {
     const isMove = isChoice && !nodesOf(values).some(({ kind }) => kind === 'fault');
     if (isMove || stage.labels.isBoundary || stage.labels.widerTag || pinned.has(stage.name)) return undefined;
     const writer = structureWriter(identify, false);
-    const key = [writer.definition(stage.definition), ...writer.lines].join('\n');
+    const key = [stage.labels.isRepeated === true, writer.definition(stage.definition), ...writer.lines].join('\n');
     const twin = seen.get(key);
     if (!twin) seen.set(key, stage);
     return twin?.outputs;

@@ -14,6 +14,8 @@ export interface Graph {
   readonly outputs: ReadonlyMap<string, Tensor>;
   /** Lists of node names that must each form one kernel. */
   readonly together?: readonly (readonly string[])[];
+  /** Set by `gradient`: what the last outputs are the gradients of. */
+  readonly gradient?: { readonly of: string; readonly wrt: readonly string[]; readonly head?: string };
   /** What was legal in the model but probably not meant. */
   readonly warnings?: readonly string[];
 }

@@ -53,6 +53,8 @@ export interface CommonManifest extends Signature {
   }[];
   /** The arithmetic operations and the bytes moved of each kernel; null when they depend on a symbol. */
   readonly costs?: readonly { readonly operations: number | null; readonly bytes: number | null }[];
+  /** For a build with gradients: the output, what it is differentiated by, and the input that holds its own gradient. */
+  readonly gradient?: { readonly of: string; readonly wrt: readonly string[]; readonly head?: string };
   /** All memory beyond inputs, outputs and weights, on one thread; null when it depends on a symbol. */
   readonly scratchBytes: number | null;
   /** What the build writes, and so what the next build in the same folder may replace. */

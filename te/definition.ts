@@ -58,6 +58,15 @@ export interface Definition {
 export interface Origin {
   readonly node: string;
   readonly operator: string;
+  /** In a backward pass, the labels of a stage of the node that is being differentiated. */
+  readonly forward?: Labels;
+}
+
+/** A gradient that is given, and does not follow from a stage's formula. */
+export interface GradientRule {
+  readonly inputs: readonly Tensor[];
+  /** From the gradient of the stage's result to that of each input that has one. */
+  readonly backward: (head: Tensor, result: Tensor, inputs: readonly Tensor[]) => readonly (Tensor | undefined)[];
 }
 
 /**
@@ -93,6 +102,11 @@ export interface Labels {
   readonly isPrecomputed?: boolean;
   /** Set on the stage that multiplies weights by the constants of later nodes. */
   readonly scaledBy?: readonly FoldedNode[];
+  readonly gradient?: GradientRule;
+  /** Set on a backward pass's own copy of a stage, which must not be merged with the original. */
+  readonly isRepeated?: boolean;
+  /** Shared by the stages that a graph pass has prepared to be one kernel. */
+  readonly kernel?: symbol;
   readonly gpuForm?: GpuForm;
   /** Set on the stage that a `gpuForm` starts from. */
   readonly start?: symbol;
@@ -183,9 +197,12 @@ export function producersOf(tensors: readonly Tensor[]): Compute[] {
   return tensors.map(({ op }) => op).filter((op) => op.kind === 'compute');
 }
 
-/** Every stage that `outputs` need, producers first. */
+const repeatsLast = (a: Compute, b: Compute): number =>
+  Number(a.labels.isRepeated ?? false) - Number(b.labels.isRepeated ?? false);
+
+/** Every stage that `outputs` need, producers first. What a backward pass repeats comes just before it is read. */
 export function stagesOf(outputs: readonly Tensor[]): Compute[] {
-  return postOrder(producersOf(outputs), (stage) => producersOf(stage.inputs));
+  return postOrder(producersOf(outputs), (stage) => producersOf(stage.inputs).sort(repeatsLast));
 }
 
 /** About how many points computing `tensor` visits, with all that it needs. */

@@ -3,6 +3,8 @@ export type { Axis, Expr, ExprLike, Size } from '../ir/expr.ts';
 export { branch } from './branch.ts';
 export { type ComputeOptions, compute } from './compute.ts';
 export * from './functions.ts';
+export { gradient } from './gradient/gradient.ts';
+export { stopGradient, withGradient } from './gradient/rules.ts';
 export { type LoopOptions, loop, type Turn } from './loop.ts';
 export { type MapReduceOptions, map, mapReduce } from './map.ts';
 export {

@@ -28,6 +28,8 @@ export interface ScanOptions {
 interface LibraryOptions extends ScanOptions, Omit<StageOptions, 'dtype'> {
   /** Whether the states after the first only serve later steps, so that the first takes the scan's name. */
   readonly hasOneResult?: boolean;
+  /** Whether it is known to read only earlier steps, so that no proof is needed. */
+  readonly isCausal?: boolean;
 }
 
 /** `scan` in its two forms over one shape, taking `Options`. */
@@ -108,7 +110,12 @@ function withCellInside(scan: Compute, phases: readonly Phase[]): Compute {
 export const scanStage = ((
   dims: readonly DimLike[],
   body: (previous: Tensor | readonly Tensor[], ...indices: Expr[]) => ExprLike | readonly ExprLike[],
-  { dtype = 'float32', hasOneResult, ...options }: LibraryOptions & { readonly dtype?: DType | readonly DType[] } = {},
+  {
+    dtype = 'float32',
+    hasOneResult,
+    isCausal,
+    ...options
+  }: LibraryOptions & { readonly dtype?: DType | readonly DType[] } = {},
 ) => {
   const name = options.name ?? 'scan';
   const shape = toUnstoredShape(dims);
@@ -145,7 +152,7 @@ export const scanStage = ((
     );
   });
   const phases = phasesOf(written);
-  for (const phase of phases) checkCausal(phase, written, name, backward);
+  for (const phase of isCausal ? [] : phases) checkCausal(phase, written, name, backward);
   const outputs = flipped(withCellInside(written, phases).outputs);
   return isTuple ? outputs : outputs[0];
 }) as ScanFunction<LibraryOptions>;

@@ -8,7 +8,7 @@ test('the package exports these names', () => {
   expect(Object.keys(library).sort()).toEqual(
     names(`
       TopiError broadcastConstraint broadcastShapes build createSchedule defineIntrinsic evaluate fromBfloat16Bits fromFloat16Bits
-      isBroadcastable lower readGraph registerOperator replaySchedule stopFusion tags tc te tensorOf toBfloat16Bits
+      gradient isBroadcastable lower readGraph registerOperator replaySchedule stopFusion tags tc te tensorOf toBfloat16Bits
       tensorCores toFloat16Bits topi
     `),
   );
@@ -20,7 +20,7 @@ test('te has these names', () => {
       abs acos acosh argmax argmin asin asinh atan atan2 atanh bitcast branch ceil commReducer compute constant cos cosh
       erf exp expm1 floor highest ifThenElse isinf isnan log log1p loop lowest map mapReduce max min placeholder popcount
       pow prod reduceAxis round rsqrt scalar scan scatter select sigmoid sin sinh size sizeOf softplus sqrt sum tagScope
-      tan tanh trunc
+      gradient stopGradient tan tanh trunc withGradient
     `),
   );
 });

@@ -2,26 +2,48 @@ import { select } from '../ir/construct.ts';
 import { isFloat } from '../ir/dtype.ts';
 import type { Expr } from '../ir/expr.ts';
 import { abs, expm1, sigmoid, softplus, tanh } from '../te/functions.ts';
+import { differentiatedAs } from '../te/gradient/rules.ts';
+import type { Tensor } from '../te/tensor.ts';
 import * as attr from './attributes.ts';
 import { operator } from './operator.ts';
-import { binaryOperator } from './parts/pointwise.ts';
-import { mapInFloat32 } from './parts/stage.ts';
+import { mapElements, mapInFloat32 } from './parts/stage.ts';
 
-const clampedLine = (x: Expr, slope: number, offset: number): Expr => x.mul(slope).add(offset).max(0).min(1);
+/** A `formula` of each element and of a line that is clamped to the range from 0 to 1. The line is flat at its corners. */
+function withClampedLine(x: Tensor, slope: number, offset: number, formula: (v: Expr, line: Expr) => Expr): Tensor {
+  const using =
+    (clamp: (line: Expr) => Expr) =>
+    (x: Tensor): Tensor =>
+      mapInFloat32([x], (v) => formula(v, clamp(v.mul(slope).add(offset))));
+  return differentiatedAs(
+    using((line) => line.max(0).min(1))(x),
+    [x],
+    using((line) => select(line.le(0), 0, select(line.ge(1), 1, line))),
+  );
+}
 
 /** `x`, times `alpha` where it is negative. */
 export const leakyRelu = operator(
   'leaky_relu',
   { operands: ['x'], attrs: { alpha: attr.finite.default(0.01) } },
-  (x, { alpha }) => mapInFloat32([x], (v) => select(v.lt(0), v.mul(alpha), v)),
+  (x, { alpha }) => mapInFloat32([x], (v) => select(v.le(0), v.mul(alpha), v)),
 );
 
 /** `a`, times the slope `b` where it is negative. */
-export const prelu = binaryOperator('prelu', (x, slope) => select(x.lt(0), x.mul(slope), x));
+export const prelu = operator('prelu', { operands: ['a', 'b'] }, (a, b) => {
+  const sloped =
+    (isOn: (x: Expr) => Expr) =>
+    (...operands: Tensor[]): Tensor =>
+      mapElements(operands, (x, slope) => select(isOn(x), x.mul(slope), x));
+  return differentiatedAs(
+    sloped((x) => x.lt(0))(a, b),
+    [a, b],
+    sloped((x) => x.le(0)),
+  );
+});
 
 /** `alpha * (exp(x) - 1)` where `x` is negative, else `x`. */
 export const elu = operator('elu', { operands: ['x'], attrs: { alpha: attr.finite.default(1) } }, (x, { alpha }) =>
-  mapInFloat32([x], (v) => select(v.lt(0), expm1(v).mul(alpha), v)),
+  mapInFloat32([x], (v) => select(v.le(0), expm1(v).mul(alpha), v)),
 );
 
 /** `alpha * (exp(x / alpha) - 1)` where `x` is negative, else `x`. */
@@ -36,19 +58,19 @@ export const selu = operator(
     operands: ['x'],
     attrs: { alpha: attr.finite.default(1.6732632423543772), gamma: attr.finite.default(1.0507009873554805) },
   },
-  (x, { alpha, gamma }) => mapInFloat32([x], (v) => select(v.lt(0), expm1(v).mul(alpha), v).mul(gamma)),
+  (x, { alpha, gamma }) => mapInFloat32([x], (v) => select(v.le(0), expm1(v).mul(alpha), v).mul(gamma)),
 );
 
 /** `alpha * x + beta`, limited to the range from 0 to 1. */
 export const hardSigmoid = operator(
   'hard_sigmoid',
   { operands: ['x'], attrs: { alpha: attr.finite.default(0.2), beta: attr.finite.default(0.5) } },
-  (x, { alpha, beta }) => mapInFloat32([x], (v) => clampedLine(v, alpha, beta)),
+  (x, { alpha, beta }) => withClampedLine(x, alpha, beta, (_, line) => line),
 );
 
 /** `x` times `x / 6 + 1 / 2` limited to the range from 0 to 1. */
 export const hardSwish = operator('hard_swish', { operands: ['x'] }, (x) =>
-  mapInFloat32([x], (v) => v.mul(clampedLine(v, 1 / 6, 0.5))),
+  withClampedLine(x, 1 / 6, 0.5, (v, line) => v.mul(line)),
 );
 
 /** `x * sigmoid(alpha * x)`, also called SiLU. */

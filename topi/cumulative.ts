@@ -2,6 +2,7 @@ import { axisPosition } from '../ir/arith/axis-positions.ts';
 import { ifThenElse, toExpr } from '../ir/construct.ts';
 import type { Expr } from '../ir/expr.ts';
 import { isLongSum } from '../ir/reducer.ts';
+import { withRule } from '../te/gradient/rules.ts';
 import { sumInBlocks } from '../te/running-sum.ts';
 import { scanStage } from '../te/scan.ts';
 import type { Tensor } from '../te/tensor.ts';
@@ -56,13 +57,17 @@ function cumulativeOperator(
         exclusive
           ? ifThenElse(here[axis].gt(0), terms.at(...here.with(axis, here[axis].sub(1))), toExpr(identity, x.dtype))
           : terms.at(...here);
-      return orient(accumulate(terms, axis, term));
+      const result = orient(accumulate(terms, axis, term));
+      // The gradient of a long sum must be summed in blocks too.
+      return accumulate === summing
+        ? withRule(result, [x], (head) => [cumsum(head, { axis, exclusive, reverse: !reverse })])
+        : result;
     }),
   );
 }
 
 /** The running sum along `axis`, or of the flattened tensor. `exclusive` leaves each element out of its own sum. */
-export const cumsum = cumulativeOperator('cumsum', 0, summing);
+export const cumsum: OperatorFunction<['x'], CumulativeAttrs, Tensor> = cumulativeOperator('cumsum', 0, summing);
 /** The running product along `axis`, or of the flattened tensor. */
 export const cumprod = cumulativeOperator(
   'cumprod',

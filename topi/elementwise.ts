@@ -2,6 +2,7 @@ import { select, toExpr } from '../ir/construct.ts';
 import { isFloat } from '../ir/dtype.ts';
 import type { Expr } from '../ir/expr.ts';
 import * as math from '../te/functions.ts';
+import { differentiatedAs, withRule } from '../te/gradient/rules.ts';
 import * as attr from './attributes.ts';
 import { operator } from './operator.ts';
 import { unaryOperator } from './parts/pointwise.ts';
@@ -42,7 +43,14 @@ export const sigmoid = unaryOperator('sigmoid', math.sigmoid);
 /** The error function. */
 export const erf = unaryOperator('erf', math.erf);
 /** `max(x, 0)`. */
-export const relu = unaryOperator('relu', (x) => x.max(0));
+export const relu = operator('relu', { operands: ['x'] }, (x) =>
+  // The next layer keeps the result anyway, so the gradient reads that.
+  withRule(
+    mapElements([x], (v) => v.max(0)),
+    [x],
+    (head, y) => [mapElements([head, y], (g, v) => select(v.le(0), 0, g))],
+  ),
+);
 /** `log(1 + exp(x))`, without overflow. */
 export const softplus = unaryOperator('softplus', math.softplus);
 /** Rounds down. */
@@ -68,11 +76,14 @@ export const gelu = operator('gelu', { operands: ['x'] }, (x) =>
 export const clip = operator(
   'clip',
   { operands: ['x'], attrs: { min: attr.scalar.optional(), max: attr.scalar.optional() } },
-  (x, { min = -Infinity, max = Infinity }) =>
-    mapElements([x], (v) => {
+  (x, { min = -Infinity, max = Infinity }) => {
+    const clipped = mapElements([x], (v) => {
       const raised = min === -Infinity ? v : v.max(min);
       return max === Infinity ? raised : raised.min(max);
-    }),
+    });
+    // A bound itself passes the whole gradient.
+    return differentiatedAs(clipped, [x], (x) => mapElements([x], (v) => select(v.ge(min).and(v.le(max)), v, 0)));
+  },
 );
 
 /** Converts to `dtype`. A float becomes an integer by truncating and saturating, NaN giving 0. */

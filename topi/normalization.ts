@@ -1,5 +1,6 @@
 import { positionsFrom } from '../ir/arith/axis-positions.ts';
 import { select } from '../ir/construct.ts';
+import { withRule } from '../te/gradient/rules.ts';
 import { add, divide, multiply, subtract } from './arithmetic.ts';
 import * as attr from './attributes.ts';
 import { exp, log, rsqrt } from './elementwise.ts';
@@ -11,7 +12,10 @@ import { max, mean, norm, sum } from './reduction.ts';
 export const softmax = operator('softmax', { operands: ['x'], attrs: { axis: attr.axes.default(-1) } }, (x, { axis }) =>
   inFloat32([x], (x) => {
     const weights = exp(subtract(x, max(x, { axis, keepdims: true })));
-    return divide(weights, sum(weights, { axis, keepdims: true }));
+    // In terms of the result, the gradient needs nothing else to be kept.
+    return withRule(divide(weights, sum(weights, { axis, keepdims: true })), [x], (head, y) => [
+      multiply(y, subtract(head, sum(multiply(head, y), { axis, keepdims: true }))),
+    ]);
   }),
 );
 
@@ -22,7 +26,9 @@ export const logSoftmax = operator(
   (x, { axis }) =>
     inFloat32([x], (x) => {
       const shifted = subtract(x, max(x, { axis, keepdims: true }));
-      return subtract(shifted, log(sum(exp(shifted), { axis, keepdims: true })));
+      return withRule(subtract(shifted, log(sum(exp(shifted), { axis, keepdims: true }))), [x], (head, y) => [
+        subtract(head, multiply(exp(y), sum(head, { axis, keepdims: true }))),
+      ]);
     }),
 );
 

@@ -1,6 +1,7 @@
 import { select } from '../ir/construct.ts';
 import { extentsOf, volume } from '../ir/shape.ts';
 import { isinf } from '../te/functions.ts';
+import { withRule } from '../te/gradient/rules.ts';
 import * as te from '../te/reduce.ts';
 import { add, multiply, subtract } from './arithmetic.ts';
 import * as attr from './attributes.ts';
@@ -46,7 +47,8 @@ export const variance = operator('variance', { operands: ['x'], attrs: REDUCTION
 export const logsumexp = operator('logsumexp', { operands: ['x'], attrs: REDUCTION_ATTRS }, (x, over) =>
   inFloat32([x], (x) => {
     // An infinite maximum is the answer already, and subtracting it would give NaN.
-    const shift = mapElements([max(x, { ...over, keepdims: true })], (peak) => select(isinf(peak), 0, peak));
+    const finite = mapElements([max(x, { ...over, keepdims: true })], (peak) => select(isinf(peak), 0, peak));
+    const shift = withRule(finite, [], () => []); // it cancels
     const total = log(sum(exp(subtract(x, shift)), over));
     return add(total, over.keepdims ? shift : reshape(shift, { shape: total.shape }));
   }),

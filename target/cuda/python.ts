@@ -53,6 +53,40 @@ def pointers(tensors):
     return array(ctypes.c_void_p, [tensor.data_ptr() for tensor in tensors])
 
 
+def differentiable(model, of, wrt, head=None):
+    """An autograd.Function from the inputs but the head to the output that was differentiated; without a head, to its sum."""
+    names = [name for name in model.inputs if name != head]
+
+    def gradients(outputs, needed):
+        return tuple(outputs[f"grad_{name}"] if wanted else None for name, wanted in zip(names, needed))
+
+    class Function(torch.autograd.Function):
+        @staticmethod
+        def forward(context, *inputs):
+            if len(inputs) != len(names):
+                raise TypeError(f"the function takes these inputs in order: {', '.join(names)}")
+            for name, wanted in zip(names, context.needs_input_grad):
+                if wanted and name not in wrt:
+                    raise ValueError(f"input {name!r} requires a gradient; build the model with --wrt {name}")
+            if head is None:
+                outputs = dict(zip(model.outputs, model(*inputs)))
+                context.save_for_backward(*gradients(outputs, context.needs_input_grad))
+                return outputs[of].sum()
+            context.save_for_backward(*inputs)
+            *_, shape = model._shapes("input", model._dims(inputs))
+            zeros = torch.zeros(shape, dtype=getattr(torch, MANIFEST["inputs"][-1]["dtype"]), device=model.device)
+            return model(*inputs, zeros)[model.outputs.index(of)]
+
+        @staticmethod
+        @torch.autograd.function.once_differentiable
+        def backward(context, given):
+            if head is None:
+                return tuple(None if known is None else known * given for known in context.saved_tensors)
+            return gradients(dict(zip(model.outputs, model(*context.saved_tensors, given))), context.needs_input_grad)
+
+    return Function
+
+
 class Model:
     """Takes the inputs in order or by name. Gives the output, or a tuple if there are several."""
 
@@ -68,6 +102,8 @@ class Model:
         with self._on_device():
             self._call("create", weights, ctypes.c_size_t(len(weights)), ctypes.byref(self._handle))
         weakref.finalize(self, self._function("destroy"), self._handle).atexit = False
+        if "gradient" in MANIFEST:
+            self.Function = differentiable(self, **MANIFEST["gradient"])
 
     def _on_device(self):
         return torch.cuda.device(self.device) if self.device.type == "cuda" else contextlib.nullcontext()
@@ -97,7 +133,8 @@ class Model:
         if tensor.dim() != len(port["shape"]):
             raise ValueError(f"input {name} must have {len(port['shape'])} axes, not the shape {list(tensor.shape)}")
         if tensor.requires_grad and torch.is_grad_enabled():
-            raise ValueError(f"input {name} requires a gradient, and this model gives none; use torch.no_grad()")
+            advice = "Function.apply" if "gradient" in MANIFEST else "torch.no_grad()"
+            raise ValueError(f"input {name} requires a gradient, and this call gives none; use {advice}")
         tensor = tensor.resolve_neg().contiguous()
         return tensor if tensor.data_ptr() % 16 == 0 else tensor.clone()
 

@@ -1,5 +1,6 @@
 import { blockScans } from '../../graph/block-scans.ts';
 import type { GraphPass } from '../../graph/rewrite.ts';
+import { splitScores } from '../../graph/split-scores.ts';
 import { wavefronts } from '../../graph/wavefronts.ts';
 import type { Pass } from '../../schedule/pass.ts';
 import { flattenIndices } from '../../schedule/passes/flatten.ts';
@@ -46,6 +47,7 @@ const graphPassesFor = (int8Activations: boolean): readonly GraphPass[] => [
   repackWeights(int8Activations),
   { name: 'integer-pairs', run: pairIntegers },
   wavefronts(hasSlowSteps),
+  { name: 'split-scores', run: splitScores },
 ];
 
 const RULES = [

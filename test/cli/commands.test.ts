@@ -118,3 +118,9 @@ test('topi-run --profile puts its times and sizes into the page that it draws', 
   const { title, profile } = JSON.parse(/id="data">(.*?)<\/script>/s.exec(read('timed.html'))[1]);
   expect([title, profile]).toEqual(['graph.json', { times: [expect.any(Number)], sizes: [['n', 2]] }]);
 });
+
+test('--gradient adds an output for each --wrt', () => {
+  const ran = topi('run graph.json --ops ops.mjs --gradient ../total --wrt k --wrt x --input x=x.npy --random');
+  expect(ran.stdout).toMatch(/\ngrad_k: float32\[\] = \[?20\]?\ngrad_x: float32\[2,2\]/);
+  expect(topi('build graph.json --wrt k')).toMatchObject({ status: 2, stderr: expect.stringContaining('needs both') });
+});

@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { build, te, tensorOf, topi } from '../../index.ts';
+import { build, gradient, te, tensorOf, topi } from '../../index.ts';
 import { EMULATOR_FOLDER } from '../../node/cuda/compilers.ts';
 import { temporaryFolder } from '../support/folders.ts';
 import { describeWithPython } from '../support/installed.ts';
@@ -75,6 +75,27 @@ refusal(lambda: net(table.requires_grad_(), rows))`;
       "ValueError input 'rows' must be on cpu, not meta",
       'TypeError the model takes each of these inputs once: the "table", rows',
       expect.stringContaining('requires a gradient'),
+    ]);
+  });
+});
+
+describeWithPython('torch', 'an autograd.Function, through the emulator', () => {
+  test.each([
+    [undefined, '.sum()'],
+    ['dy', ''],
+  ])('with the head %s agrees with PyTorch', async (head, finish) => {
+    const [x, w] = [te.placeholder([te.size('n'), 3], { name: 'x' }), te.placeholder([2, 3], { name: 'w' })];
+    const graph = gradient(
+      { inputs: [x, w], outputs: { y: topi.tanh(topi.dense(x, w)) } },
+      { of: 'y', wrt: ['w'], head },
+    );
+    const script = `
+x, w = torch.randn(5, 3), torch.randn(2, 3, requires_grad=True)
+ours, theirs = [torch.autograd.grad(y.sin().sum(), w) for y in (net.Function.apply(x, 2 * w), torch.tanh(x @ (2 * w).T)${finish})]
+torch.testing.assert_close(ours, theirs)
+refusal(lambda: net.Function.apply(x.requires_grad_(), w))`;
+    expect(await printedBy(graph, script)).toEqual([
+      "ValueError input 'x' requires a gradient; build the model with --wrt x",
     ]);
   });
 });

@@ -249,7 +249,7 @@ function typeFor(dice, theme, scale, isOnnx, halfShare) {
 export function randomGraph(
   seed,
   steps,
-  { prefix = '', scales = { small: 1 }, runs = 2, onnxShare = 0, halfShare = 0 } = {},
+  { prefix = '', scales = { small: 1 }, runs = 2, onnxShare = 0, halfShare = 0, dtype } = {},
 ) {
   const dice = new Dice(seed);
   const [theme, scale, isOnnx] = [dice.weighted(THEMES), dice.weighted(scales), dice.chance(onnxShare)];
@@ -258,7 +258,7 @@ export function randomGraph(
   const sizes = new Inputs(dice, prefix, { scale: SCALES[scale], runs, symbolic, specials });
   const builder = new Builder(sizes, isOnnx ? new OnnxWriter() : undefined);
   builder.dice = dice;
-  const first = builder.start(theme, typeFor(dice, theme, scale, isOnnx, halfShare));
+  const first = builder.start(theme, dtype ?? typeFor(dice, theme, scale, isOnnx, halfShare));
   builder.nodes.push(first);
   for (const step of steps) builder.step(step, { ...MOVES, ...favourites });
 

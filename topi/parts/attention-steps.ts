@@ -7,6 +7,7 @@ import { requirement } from '../../ir/requirement.ts';
 import type { DimLike, Shape } from '../../ir/shape.ts';
 import { TopiError } from '../../support/errors.ts';
 import { scalar, sqrt, tanh } from '../../te/functions.ts';
+import { differentiatedAs } from '../../te/gradient/rules.ts';
 import { reduceAxis, sum } from '../../te/reduce.ts';
 import type { Tensor } from '../../te/tensor.ts';
 import { add } from '../arithmetic.ts';
@@ -102,6 +103,20 @@ function biasFor(scores: Tensor, { mask, lengths }: AttentionOperands, attrs: At
   return stage(shape, body, { requirements });
 }
 
+/** The values, mixed by each query's weights. */
+function mixed(weights: Tensor, v: Tensor, [batch, heads, queries, keys] = weights.shape): Tensor {
+  const j = reduceAxis(keys, 'key');
+  const mix = ([b, h, i, d]: Expr[]): Expr =>
+    sum(weights.at(b, h, i, j).mul(widen(v.at(b, groupOf(h, heads, v), j, d))), j).cast(v.dtype);
+  return stage([batch, heads, queries, v.shape[3]], mix, { tag: 'matmul' });
+}
+
+/** Gives a function that makes zeros of the rows in which `scores` are all minus infinity. */
+function blanking(scores: Tensor): (rows: Tensor) => Tensor {
+  const greatest = max(scores, { axis: -1, keepdims: true });
+  return (rows) => mapElements([greatest, rows], (most, x) => select(most.eq(-Infinity), 0, x));
+}
+
 /** Scaled dot-product attention on tensors of shape (batch, heads, positions, depth), as ordinary stages. */
 export function attend(operands: AttentionOperands, attrs: AttentionAttrs): AttentionSteps {
   const { q, k, v, mask, lengths } = operands;
@@ -115,18 +130,25 @@ export function attend(operands: AttentionOperands, attrs: AttentionAttrs): Atte
   const capped = softcap ? mapElements([scores], (x) => tanh(x.div(softcap)).mul(softcap)) : scores;
   const bias = biasFor(scores, operands, attrs);
   const biased = bias ? add(capped, bias) : capped;
-  const weights = (attrs.normalize ?? softmax)(biased);
-
-  const j = reduceAxis(k.shape[2], 'key');
-  const mix = ([b, h, i, d]: Expr[]): Expr =>
-    sum(weights.at(b, h, i, j).mul(widen(v.at(b, groupOf(h, q.shape[1], v), j, d))), j).cast(q.dtype);
-  const output = stage(q.shape.with(3, v.shape[3]), mix, { tag: 'matmul' });
+  const normalize = attrs.normalize ?? softmax;
+  const weights = normalize(biased);
+  const output = mixed(weights, v, scores.shape);
 
   // A query that sees no key gives zeros. Putting that right afterwards leaves the softmax in its plain form.
   const seesFirstKey =
     !mask && !lengths && !attrs.sees && attrs.leftWindow === undefined && proves(toExpr(attrs.offset, 'int32').ge(0));
   if (!bias || attrs.seesSomeKey || seesFirstKey) return { scores, capped, biased, weights, output };
-  const greatest = max(bias, { axis: -1, keepdims: true });
-  const blank = (rows: Tensor): Tensor => mapElements([greatest, rows], (most, x) => select(most.eq(-Infinity), 0, x));
-  return { scores, capped, biased, weights: blank(weights), output: blank(output) };
+  const blank = blanking(bias);
+  // The gradient must not meet that query's NaNs.
+  const withoutNaNs = (biased: Tensor, v: Tensor): Tensor => {
+    const blank = blanking(biased);
+    return mixed(blank(normalize(blank(biased))), v);
+  };
+  return {
+    scores,
+    capped,
+    biased,
+    weights: blank(weights),
+    output: differentiatedAs(blank(output), [biased, v], withoutNaNs),
+  };
 }

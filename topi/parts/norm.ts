@@ -1,3 +1,4 @@
+import { select } from '../../ir/construct.ts';
 import { isFloat } from '../../ir/dtype.ts';
 import type { Axis, Expr } from '../../ir/expr.ts';
 import { abs, pow, sqrt } from '../../te/functions.ts';
@@ -8,5 +9,7 @@ import { widen } from './stage.ts';
 export function pNorm(x: Expr, axes: readonly Axis[], p: number): Expr {
   if (p === 1) return sum(abs(x), axes);
   const v = isFloat(x.dtype) ? widen(x) : x.cast('float64');
-  return (p === 2 ? sqrt(sum(v.mul(v), axes)) : pow(sum(pow(abs(v), p), axes), 1 / p)).cast(x.dtype);
+  const total = sum(p === 2 ? v.mul(v) : pow(abs(v), p), axes);
+  // The choice gives the norm of zeros the gradient 0, and not NaN.
+  return select(total.eq(0), 0, p === 2 ? sqrt(total) : pow(total, 1 / p)).cast(x.dtype);
 }

@@ -1,10 +1,12 @@
 import { simplify } from '../../ir/arith/simplify.ts';
-import { ifThenElse, int, isConstant, toExpr } from '../../ir/construct.ts';
+import { ifThenElse, int, isConstant, select, toExpr } from '../../ir/construct.ts';
 import { MAX_ELEMENTS } from '../../ir/dtype.ts';
 import { estimateVolume } from '../../ir/estimate.ts';
 import type { Axis, Expr } from '../../ir/expr.ts';
-import { dimension } from '../../ir/shape.ts';
-import { lowest, max } from '../../te/reduce.ts';
+import { dimension, extentsOf, flatIndex } from '../../ir/shape.ts';
+import { attains } from '../../te/gradient/reducers.ts';
+import { partialGradients, withRule } from '../../te/gradient/rules.ts';
+import { highest, lowest, max, min, sum } from '../../te/reduce.ts';
 import type { Tensor } from '../../te/tensor.ts';
 import * as attr from '../attributes.ts';
 import { checkRank, perAxis } from './checks.ts';
@@ -33,23 +35,24 @@ export interface PoolAttrs extends WindowAttrs {
   readonly countIncludePad?: boolean;
 }
 
-type Pooling = (element: Expr, taps: readonly Axis[], slides: readonly Slide[], position: readonly Expr[]) => Expr;
+type Pooling = (element: Expr, taps: readonly Axis[], slides: readonly Slide[], at: readonly Expr[]) => Expr;
 
 /** Reduces each window of `x` (batch, channels, …) with `pooling`. Outside `x` the elements are `fill`, which must change nothing. */
 export function pool(x: Tensor, attrs: PoolAttrs, fill: Expr, pooling: Pooling): Tensor {
   checkRank('x', x, 3, Infinity);
   const slides = slidesOver(x, perAxis('pool_size', attrs.poolSize, x.rank - 2).map(dimension), attrs);
   const read = isMostlyPadding(slides) ? undefined : windowReader(x, slides, fill);
-  const body = ([n, c, ...position]: Expr[]): Expr => {
+  const body = (indices: Expr[]): Expr => {
+    const [n, c, ...position] = indices;
     if (read)
       return pooling(
         read(n, c, position),
         slides.map(({ tap }) => tap),
         slides,
-        position,
+        indices,
       );
     const { axes, at, isInside } = tapsInside(slides, position);
-    return pooling(ifThenElse(isInside, x.at(n, c, ...at), fill), axes, slides, position);
+    return pooling(ifThenElse(isInside, x.at(n, c, ...at), fill), axes, slides, indices);
   };
   const shape = [x.shape[0], x.shape[1], ...slides.map(({ extent }) => extent)];
   return stage(shape, body, { tag: 'pool', requirements: slides.flatMap((slide) => slide.requirements) });
@@ -57,7 +60,19 @@ export function pool(x: Tensor, attrs: PoolAttrs, fill: Expr, pooling: Pooling):
 
 /** The maximum of each window, over any number of spatial axes. */
 export function maxPool(x: Tensor, attrs: PoolAttrs): Tensor {
-  return pool(x, attrs, lowest(x.dtype), (element, taps) => max(element, taps));
+  const numberOf = (taps: readonly Axis[]): Expr => flatIndex(taps, extentsOf(taps));
+  const pooled = pool(x, attrs, lowest(x.dtype), (element, taps) => max(element, taps));
+  // Of equal maxima, the first takes the whole gradient.
+  return withRule(pooled, [x], (head, y, [x]) => {
+    const first = pool(x, attrs, lowest(x.dtype), (element, taps, _, at) =>
+      min(select(attains(element, y.at(...at)), numberOf(taps), highest('int32')), taps),
+    );
+    const chosen = (x: Tensor): Tensor =>
+      pool(x, attrs, toExpr(0, x.dtype), (element, taps, _, at) =>
+        sum(select(first.at(...at).eq(numberOf(taps)), element, 0), taps),
+      );
+    return partialGradients(chosen, [x], head);
+  });
 }
 
 /** How many taps of the window at `position` count towards its average, along one axis. */
@@ -72,7 +87,7 @@ function countedTaps(slide: Slide, position: Expr, countsPadding: boolean): Expr
 
 /** The average of each window, over any number of spatial axes. */
 export function avgPool(x: Tensor, attrs: PoolAttrs): Tensor {
-  return pool(x, attrs, toExpr(0, x.dtype), (element, taps, slides, position) => {
+  return pool(x, attrs, toExpr(0, x.dtype), (element, taps, slides, [, , ...position]) => {
     const counts = slides.map((slide, i) => countedTaps(slide, position[i], !!attrs.countIncludePad));
     // With its padding, a window may have more elements than an index can count.
     const isHuge = estimateVolume(slides.map(({ tap }) => tap.extent)) > MAX_ELEMENTS;

@@ -1,5 +1,6 @@
 import { bitcast } from '../../../ir/construct.ts';
 import type { DType } from '../../../ir/dtype.ts';
+import { differentiatedAs } from '../../../te/gradient/rules.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 import * as topi from '../../../topi/index.ts';
 import { mapElements } from '../../../topi/parts/stage.ts';
@@ -34,8 +35,14 @@ function clip(node: OnnxNode): Tensor {
   const end = GREATEST[x.dtype] ?? Infinity;
   if (node.opset < 11) return topi.clip(x, { min: node.float('min', -end), max: node.float('max', end) });
   const [least, greatest] = [node.optionalInput(1), node.optionalInput(2)];
-  const raised = least ? topi.maximum(x, scalarOf(least)) : topi.clip(x, { min: -end });
-  return greatest ? topi.minimum(raised, scalarOf(greatest)) : topi.clip(raised, { max: end });
+  const [low, high] = [least, greatest].map((bound) => bound && scalarOf(bound));
+  const raised = low ? topi.maximum(x, low) : topi.clip(x, { min: -end });
+  const clipped = high ? topi.minimum(raised, high) : topi.clip(raised, { max: end });
+  // At a bound, the whole gradient goes to x.
+  return differentiatedAs(clipped, [x, low ?? x, high ?? x], (x, low, high) => {
+    const raised = topi.where(topi.less(x, low), low, x);
+    return greatest ? topi.where(topi.greater(raised, high), high, raised) : raised;
+  });
 }
 
 /** These two say how to round to 8-bit floats, which are refused as types. */
