@@ -2,13 +2,7 @@
 import assert from 'node:assert/strict';
 import { pathToFileURL } from 'node:url';
 import { type Model, tensorOf } from '../index.ts';
-import { save, step, topiBuild } from './support.ts';
-
-let seed = 7;
-function random(): number {
-  seed = (seed * 48271) % 2147483647;
-  return seed / 2147483647;
-}
+import { random, save, step, topiBuild } from './support.ts';
 
 step(1, 'A model that imitates its prompt');
 const [ALPHABET, CONTEXT, WIDTH] = [128, 6, 256];

@@ -54,3 +54,11 @@ export function topiBuild(line: string): number | null {
   console.log(`$ npx topi-build ${line}\n${ran.stdout}${ran.stderr}`);
   return ran.status;
 }
+
+let seed = 7;
+
+/** Like `Math.random`, but the same on every run. */
+export function random(): number {
+  seed = (seed * 48271) % 2147483647;
+  return seed / 2147483647;
+}
