@@ -7,6 +7,8 @@ import type { Runner } from './race.ts';
 
 const require = createRequire(new URL('../../../bench/package.json', import.meta.url));
 
+export const requirePeer = <T>(name: string): T => require(name);
+
 export interface OrtTensor {
   readonly type: string;
   readonly dims: readonly number[];
