@@ -79,6 +79,7 @@ export function signatureOf({ name, body }: Kernel, position: number): Signature
   place(body, start);
   const all = volume(extentsOf(tasksOf(body).axes));
   // A kernel that is not for these sizes wakes no thread.
-  const tasks = body.kind === 'if' && isSizeOnly(body.condition) ? select(body.condition, all, int(0)) : all;
+  const isGuarded = body.kind === 'if' && body.condition.lanes === 1 && isSizeOnly(body.condition);
+  const tasks = isGuarded ? select(body.condition, all, int(0)) : all;
   return { exportName: `${position}.${name}`, tasks, scratchBytes, offsets };
 }

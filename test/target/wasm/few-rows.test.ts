@@ -85,3 +85,9 @@ test('threads share the long rows of a batch of one', async () => {
   const { functions, sharedSizes } = artifact.manifest;
   expect(sizeEvaluator(sharedSizes, new Map(Object.entries({ n: 1, m: 9 })))(functions[0].tasks)).toBe(9);
 });
+
+test('a kernel may be a single vector whose lanes a size cuts short', async () => {
+  const [x, z] = [input('x', [4]), input('z', [n])];
+  const y = te.compute([n.min(2).add(2)], (i) => x.at(i).add(1));
+  await expectRightOnWasm({ inputs: [x, z], outputs: { y } }, { dims: [{ n: 0 }, { n: 1 }, { n: 7 }] });
+});
