@@ -37,6 +37,9 @@ function checkFetches(fetches: Fetches, { outputs }: Description): void {
   }
 }
 
+/** A model's threads would keep its memory for good, and users of onnxruntime-node often leave sessions to the collector. */
+const abandoned = new FinalizationRegistry<Versions>((versions) => void versions.release());
+
 class Session implements Ort {
   readonly inputNames: readonly string[];
   readonly outputNames: readonly string[];
@@ -52,6 +55,7 @@ class Session implements Ort {
     this.outputMetadata = description.outputs.map(metadataOf);
     this.#description = description;
     this.#versions = versions;
+    abandoned.register(this, versions, this);
   }
 
   async run(
@@ -71,6 +75,7 @@ class Session implements Ort {
   async release(): Promise<void> {
     const versions = this.#versions;
     this.#versions = undefined;
+    abandoned.unregister(this);
     await versions?.release();
   }
 

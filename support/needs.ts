@@ -1,6 +1,6 @@
 import { type ErrorCode, TopiError } from './errors.ts';
 
-/** What a model cannot be built without, and a run could tell. */
+/** What a model cannot be built without, and a run's inputs could tell. It is empty for what only the run itself finds. */
 export interface Needs {
   /** The inputs whose values must be known. */
   readonly values?: readonly string[];

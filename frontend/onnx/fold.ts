@@ -151,9 +151,10 @@ function elementAt(tensor: Tensor, indices: readonly Expr[], depth: number): Exp
 function needsSizes(sizes: readonly Var[]): TopiError {
   const late = symbolsIn(sizes).find(({ isLate }) => isLate);
   if (late)
-    return new TopiError(
+    return new NeedError(
       'unsupported',
       `must be known at build time, and depends on ${quote(late.name)}, a size that the run finds`,
+      {},
     );
   const names = symbolsIn(sizes).map(({ name }) => quote(name));
   const advice = `fix ${names.length === 1 ? 'it' : 'them'} with ${readOption('dims')}, or with ${readOption('shapes')}`;

@@ -4,6 +4,7 @@ import { withRequirements } from '../../graph/requirements.ts';
 import type { Requirement } from '../../ir/requirement.ts';
 import { REGISTERING, readOption } from '../../support/advice.ts';
 import { counted, inContext, quote, TopiError } from '../../support/errors.ts';
+import { needsOf } from '../../support/needs.ts';
 import { warn } from '../../support/warnings.ts';
 import { originScope } from '../../te/scope.ts';
 import type { Tensor } from '../../te/tensor.ts';
@@ -14,7 +15,7 @@ import type { Model } from './decode.ts';
 import { namesOf, namesRead, nodesFor, subgraphsOf } from './dependencies.ts';
 import { settled } from './fold.ts';
 import { bodyFor, domainOf, functionFinder } from './functions.ts';
-import { type Converter, type Decide, OnnxNode, type Operands, type Subgraph } from './node.ts';
+import { type Converter, type Decider, OnnxNode, type Operands, type Subgraph } from './node.ts';
 import { FAILED, Scope, type Value } from './scope.ts';
 import { describeNarrow, isNarrow, type Narrow, WIDENING_ADVICE, withBits } from './values/narrow.ts';
 import { describeKind, isTensor, type OnnxValue } from './values/value.ts';
@@ -61,17 +62,17 @@ export class Importer {
   readonly requirements: Requirement[] = [];
   readonly #model: Model;
   readonly #readBeside: ReadBeside;
-  readonly #decide: Decide | undefined;
+  readonly #decider: Decider | undefined;
   readonly #findFunction: (node: NodeProto) => FunctionProto | undefined;
   /** The nodes of each operator that has no converter. A subgraph may be walked more than once. */
   readonly #unsupported = new Map<string, Set<string>>();
   #firstError: TopiError | undefined;
   #visited = 0;
 
-  constructor(model: Model, readBeside: ReadBeside, decide?: Decide) {
+  constructor(model: Model, readBeside: ReadBeside, decider?: Decider) {
     this.#model = model;
     this.#readBeside = readBeside;
-    this.#decide = decide;
+    this.#decider = decider;
     this.#findFunction = functionFinder(model.functions);
   }
 
@@ -162,7 +163,7 @@ export class Importer {
       readBeside: this.#readBeside,
       used: frame.used,
       shared: frame.shared,
-      decide: this.#decide,
+      decider: this.#decider,
       subgraph: (graph) => this.#subgraph(graph, frame),
     });
     if (frame.opset < 6) view.ignore('consumed_inputs'); // a hint about reusing memory
@@ -216,9 +217,10 @@ export class Importer {
       } catch (error) {
         // It is for the branch to decide whether this fails the build, or only a run that takes it.
         const inner = this.#firstError as TopiError | undefined;
-        throw inner && error instanceof Abandoned
-          ? new TopiError(inner.code, `fails inside, where ${inner.message}`, { cause: inner })
-          : error;
+        if (!inner || !(error instanceof Abandoned)) throw error;
+        // It must fail the build if the caller can fix the sizes that it lacks.
+        const code = this.#decider && needsOf(inner)?.sizes?.length ? 'unsupported' : inner.code;
+        throw new TopiError(code, `fails inside, where ${inner.message}`, { cause: inner });
       } finally {
         this.#firstError = earlier;
         this.requirements.length = first;

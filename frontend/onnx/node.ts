@@ -48,11 +48,13 @@ export function tensorsOnly(outputs: readonly OnnxValue[]): Tensor[] {
   return outputs as Tensor[];
 }
 
-/**
- * Says whether a condition on the symbols holds. A caller that builds a version of the model for each answer gives
- * one, and then a rank may depend on the condition. It may throw to find out.
- */
-export type Decide = (condition: Expr) => boolean;
+/** A caller that builds a version of the model for each outcome of a test on the symbols. A rank may then depend on one. */
+export interface Decider {
+  /** It may throw to find out. */
+  holds(condition: Expr): boolean;
+  /** Whether to ask also about an `If` that could be left to the run, so that the shapes after it are known. */
+  readonly settlesBranches: boolean;
+}
 
 /** Where a node stands in its model. */
 export interface NodeContext {
@@ -63,7 +65,7 @@ export interface NodeContext {
   /** What earlier nodes of its graph have made for others to share. */
   readonly shared?: Map<string, Tensor>;
   readonly subgraph: (graph: GraphProto) => Subgraph;
-  readonly decide?: Decide;
+  readonly decider?: Decider;
 }
 
 const text = (bytes: Uint8Array): string => new TextDecoder().decode(bytes);
@@ -128,13 +130,17 @@ export class OnnxNode {
     return this.hasOutput(position) && (this.#context.used?.has(this.#proto.output[position]) ?? true);
   }
 
+  get settlesBranches(): boolean {
+    return this.#context.decider?.settlesBranches ?? false;
+  }
+
   /** Whether `condition` holds, if that is known or the importer's caller can say. Runs check what the caller said. */
   decided(condition: Expr): boolean | undefined {
     const open = simplify(expandSizes(condition));
     if (open.kind === 'const') return Boolean(open.value);
-    const { decide } = this.#context;
-    if (!decide || !isSizeOnly(open) || symbolsIn([open]).some(({ isLate }) => isLate)) return undefined;
-    const holds = decide(open);
+    const { decider } = this.#context;
+    if (!decider || !isSizeOnly(open) || symbolsIn([open]).some(({ isLate }) => isLate)) return undefined;
+    const holds = decider.holds(open);
     this.requirements.push(
       ...requirement(holds ? open : open.not(), [`was built for sizes where ${open} is ${holds}`]),
     );

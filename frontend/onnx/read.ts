@@ -9,7 +9,7 @@ import type { ModelSource, ReadBeside } from '../source.ts';
 import { decodeModel, type Model } from './decode.ts';
 import { initializerNames, namesOf, namesRead, nodesFor } from './dependencies.ts';
 import { Importer, notATensor } from './importer.ts';
-import type { Decide } from './node.ts';
+import type { Decider } from './node.ts';
 import { Scope } from './scope.ts';
 import { dtypeOf } from './tensors.ts';
 
@@ -77,7 +77,7 @@ function checkNoOptionals(outputs: readonly ValueInfoProto[]): void {
 }
 
 /** Imports a model that has been parsed. */
-export function importOnnx(model: Model, readBeside: ReadBeside, options: ReadOptions, decide?: Decide): Graph {
+export function importOnnx(model: Model, readBeside: ReadBeside, options: ReadOptions, decider?: Decider): Graph {
   const { graph } = model;
   const values = [...namesOf(graph.input), ...initializerNames(graph), ...graph.node.flatMap(({ output }) => output)];
   const wanted = outputNames(namesOf(graph.output), values.filter(Boolean), options);
@@ -88,7 +88,7 @@ export function importOnnx(model: Model, readBeside: ReadBeside, options: ReadOp
   const scope = new Scope();
   scope.defineInitializers(graph, readBeside);
   for (const [name, tensor] of tensors) scope.define(name, tensor);
-  const importer = new Importer(model, readBeside, decide);
+  const importer = new Importer(model, readBeside, decider);
   const results = importer.import(scope, wanted);
   const outputs = new Map(wanted.map((name, i) => [name, results[i]]));
   return withRequirements({ inputs, outputs }, importer.requirements);

@@ -20,7 +20,7 @@ function declared(value: ValueInfoProto): Declared {
   const { name, type: { value: kind } = {} } = value;
   // An output need not be declared at all.
   if (kind?.case !== 'tensorType') return { name, isUnsupported: kind?.case !== undefined };
-  const code = TensorProto_DataType[kind.value.elemType] ?? 'UNDEFINED';
+  const code = TensorProto_DataType[kind.value.elemType] ?? `number ${kind.value.elemType}`;
   const type = TYPE_NAMES[code] ?? code.toLowerCase();
   const isUnsupported = type === 'bfloat16' || !(isDType(type) || type === 'undefined');
   return { name, type, shape: dimsOf(value)?.map((dim) => dim ?? ''), isUnsupported };

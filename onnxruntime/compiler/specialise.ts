@@ -1,7 +1,7 @@
 // Imports a model for one specialisation, or finds what more must be known.
 
 import type { Model } from '../../frontend/onnx/decode.ts';
-import type { Decide } from '../../frontend/onnx/node.ts';
+import type { Decider } from '../../frontend/onnx/node.ts';
 import { importOnnx } from '../../frontend/onnx/read.ts';
 import type { ReadBeside } from '../../frontend/source.ts';
 import type { Graph } from '../../graph/graph.ts';
@@ -23,7 +23,7 @@ class Undecided extends Error {
 }
 
 const decidingBy =
-  ({ decisions }: Specialisation): Decide =>
+  ({ decisions }: Specialisation): Decider['holds'] =>
   (expr) => {
     const sizes = new SizeWriter();
     const condition = { holds: sizes.write(expr), sharedSizes: sizes.shared };
@@ -53,12 +53,19 @@ export function specialise(model: Model, files: readonly Uint8Array[], known: Sp
       ? outputs.flatMap(({ name, isUnsupported }) => (isUnsupported ? [] : name))
       : undefined,
   };
-  try {
-    return withOwnStreams(() => importOnnx(model, readBeside, options, decidingBy(known)));
-  } catch (error) {
-    if (error instanceof Undecided) return { condition: error.condition, refusal: error.message };
-    const needs = needsOf(error);
-    if (!needs?.sizes?.length && !needs?.values?.length) throw error;
-    return { ...needs, refusal: (error as Error).message };
-  }
+  const attempt = (settlesBranches: boolean): Graph | Question => {
+    try {
+      return withOwnStreams(() =>
+        importOnnx(model, readBeside, options, { holds: decidingBy(known), settlesBranches }),
+      );
+    } catch (error) {
+      if (error instanceof Undecided) return { condition: error.condition, refusal: error.message };
+      const needs = needsOf(error);
+      if (needs?.sizes?.length || needs?.values?.length) return { ...needs, refusal: (error as Error).message };
+      // A size that the run finds may be one that a branch chooses.
+      if (needs && !settlesBranches) return attempt(true);
+      throw error;
+    }
+  };
+  return attempt(false);
 }

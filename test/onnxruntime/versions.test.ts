@@ -83,10 +83,37 @@ test.each([
     [1, 0, 1].map((is, i) => ({ x: randomTensor([1, 2 + i]), is: tensorOf('bool', [], [is]) })),
   ],
   [
+    'a list whose length an If chooses',
+    2,
+    {
+      inputs: { x: ['a'] },
+      initializers: { one: int64([1]), ones: int64([1, 1]) },
+      nodes: [
+        node('Shape', ['x'], 'a'),
+        node('Equal', ['a', 'one'], 'is'),
+        node('If', ['is'], 'target', {
+          then_branch: { nodes: [node('Identity', ['ones'], 'long')], outputs: { long: integers() } },
+          else_branch: { nodes: [node('Identity', ['a'], 'short')], outputs: { short: integers() } },
+        }),
+        node('Reshape', ['x', 'target'], 'y'),
+      ],
+    },
+    xOf([1], [2], [3]),
+  ],
+  [
     'indices of open depth',
     2,
     { inputs: { x: [2, 3], at: integers(['n', 'depth']) }, nodes: [node('GatherND', ['x', 'at'], 'y')] },
     [[[1]], [[1, 2]], [[0], [1]]].map((at) => ({ x: randomTensor([2, 3]), at: int64(at) })),
+  ],
+  [
+    'the same in a branch',
+    1,
+    {
+      inputs: { x: [2, 3], at: integers(['n', 'depth']), is: { dtype: 'bool', shape: [] } },
+      nodes: [node('If', ['is'], 'y', { then_branch: arm('GatherND', ['x', 'at']), else_branch: arm('Neg', ['x']) })],
+    },
+    [1, 0].map((is) => ({ x: randomTensor([2, 3]), at: int64([[1]]), is: tensorOf('bool', [], [is]) })),
   ],
   [
     'one name for extents that differ',
@@ -144,6 +171,17 @@ test('data is never compiled in', async () => {
   const session = await sessionOf({ inputs: { x: [2, 2], scores: ['n'] }, nodes });
   await expect(session.run(feedsOf({ x: sumOf(0).x, scores: randomTensor([2000]) }))).rejects.toThrow(
     /node "y" \(ReduceSum\) has the operand "axes".*"scores".*at most 1024 elements/,
+  );
+});
+
+test('a rank that the run itself finds is refused, naming the node', async () => {
+  const nodes = [
+    node('NonZero', ['x'], 'at'),
+    node('Squeeze', ['at', 'zero'], 'target'),
+    node('Expand', ['x', 'target'], 'y'),
+  ];
+  await expect(sessionOf({ inputs: { x: ['n'] }, initializers: { zero: int64([0]) }, nodes })).rejects.toThrow(
+    /node "y" \(Expand\).*must have a length that is known at build time/,
   );
 });
 

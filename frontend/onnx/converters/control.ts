@@ -23,7 +23,7 @@ function ifNode(node: OnnxNode): (OnnxValue | undefined)[] {
   const condition = node.value(0);
   const arms = [node.subgraph('then_branch'), node.subgraph('else_branch')];
   const used = Array.from({ length: node.outputCount }, (_, i) => i).filter((i) => node.isUsed(i));
-  const known = constantOf(condition);
+  const known = node.settlesBranches ? node.decided(condition) : constantOf(condition);
   const branched = ({ pack, unpack }: Passage): OnnxValue[] => {
     const [whenTrue, whenFalse] = arms.map((arm) => () => arm.asBody([], pack, used));
     return unpack(branch(condition, whenTrue, whenFalse));
@@ -40,7 +40,7 @@ function ifNode(node: OnnxNode): (OnnxValue | undefined)[] {
       return taken(holds);
     }
   };
-  const results = known === undefined ? either() : taken(known !== 0);
+  const results = known === undefined ? either() : taken(Boolean(known));
   return Array.from({ length: node.outputCount }, (_, i) => results[used.indexOf(i)]);
 }
 
