@@ -21,7 +21,19 @@ export { tensorOf } from './ir/tensor-of.ts';
 export type { DrawOptions } from './report/drawable.ts';
 export type { AccessCounts, CountOptions, LaunchCounts, Resources } from './runtime/counts.ts';
 export type { Manifest } from './runtime/manifest.ts';
-export type { CudaModel, Model, PreparedRun, RunOptions, Stream, WasmLoadOptions, WasmModel } from './runtime/model.ts';
+export type {
+  CudaModel,
+  DeviceTensor,
+  Model,
+  PreparedRun,
+  RunOptions,
+  Stream,
+  WasmLoadOptions,
+  WasmModel,
+  WebGpuLoadOptions,
+  WebGpuModel,
+  WebGpuStream,
+} from './runtime/model.ts';
 export { defineIntrinsic, type IntrinsicDefinition, tensorCores } from './schedule/intrinsics.ts';
 export { type Lowered, lower } from './schedule/lower/lower.ts';
 export { replaySchedule } from './schedule/replay.ts';

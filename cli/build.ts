@@ -8,7 +8,7 @@ import { print } from './terminal.ts';
 /** `topi-build`. */
 export async function buildCommand(parser: Argv): Promise<void> {
   const flags = await parser
-    .usage('$0 MODEL [options]\n\nCompiles a .json, .onnx or .tc model to WebAssembly or CUDA.')
+    .usage('$0 MODEL [options]\n\nCompiles a .json, .onnx or .tc model to WebAssembly, WebGPU or CUDA.')
     .options({ ...BUILD_FLAGS, o: one('The build:', 'The folder to write (default: out)') })
     .example('$0 model.onnx --dim batch=1', 'Write out/model.mjs and its files')
     .example('$0 graph.json --target cuda -o gpu', 'Write gpu/model.cu and gpu/model.h')

@@ -51,7 +51,7 @@ const SHARED_PASSES: readonly GraphPass[] = [
 function optimise(given: Graph, target: Target, evaluate: ConstantEvaluator, { onRewrite }: CompileOptions): Graph {
   let graph = numberUnnamedNodes(given);
   if (target.gpu) graph = withGpuForms(graph); // first, while an operator's stages are as it made them
-  graph = shareCommonStages(widenScatters(graph));
+  graph = shareCommonStages(widenScatters(graph, target.widestFloat));
   graph = foldConstants(graph, evaluate); // before layout and fusion, which treat weights specially
   for (const { name, run } of [...SHARED_PASSES, ...target.graphPasses]) {
     const rewritten = run(graph);

@@ -18,15 +18,15 @@ function converted(tensor: Tensor, dtype: DType, { name, origin }: Labels): Tens
   return new Compute({ axes, values: [load(tensor, axes).cast(dtype)] }, { name, origin }).outputs[0];
 }
 
-/** A scatter's order is fixed, so a long float sum cannot be blocked and takes `float64`. 16-bit sums take `float32`. */
-export function widenScatters(graph: Graph): Graph {
+/** A scatter's order is fixed, so a long float sum cannot be blocked and takes the `widest` float. 16-bit sums take `float32`. */
+export function widenScatters(graph: Graph, widest: DType = 'float64'): Graph {
   return rewriteStages(graph, ({ definition: { axes, values, scatter }, labels }) => {
     const [sum] = values;
     if (!scatter || sum.kind !== 'binary' || sum.op !== 'add' || !isFloat(sum.dtype)) return undefined;
     const update = sum.operands.find((operand) => !uses(operand, scatter.current));
     if (!update || !sum.operands.includes(scatter.current)) return undefined;
     const colliding = axes.filter((axis) => !scatter.indices.some((index) => isAxis(index, axis)));
-    const dtype = isLongSum(volume(extentsOf(colliding))) || sum.dtype === 'float64' ? 'float64' : 'float32';
+    const dtype = sum.dtype === 'float64' ? sum.dtype : isLongSum(volume(extentsOf(colliding))) ? widest : 'float32';
     if (dtype === sum.dtype) return undefined;
     const [base, current] = [converted(scatter.base, dtype, labels), new Value('current', dtype)];
     const wide = { axes, values: [current.add(update.cast(dtype))], scatter: { ...scatter, base, current } };

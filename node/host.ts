@@ -6,12 +6,15 @@ import { writeBuild } from './build-folder.ts';
 import { loadCuda } from './cuda/load.ts';
 import { fileBeside, readUserFile } from './read-file.ts';
 
+const RUNTIMES = { wasm: '#standalone-runtime', webgpu: '#standalone-webgpu' };
+
 export const NODE_HOST: Host = {
   engine: `v8-${process.versions.v8.split('.', 2).join('.')}-${process.arch}`,
   pathOf: fileURLToPath,
   readFile: readUserFile,
   fileBeside,
   writeBuild,
-  standaloneRuntime: () => readFile(createRequire(import.meta.url).resolve('#standalone-runtime'), 'utf8'),
+  moduleUrl: import.meta.url,
+  standaloneRuntime: (target) => readFile(createRequire(import.meta.url).resolve(RUNTIMES[target]), 'utf8'),
   runCuda: loadCuda,
 };

@@ -1,8 +1,9 @@
 import { compilerDigest } from '#compiler-digest';
 import type { TensorValue } from '../ir/dtype.ts';
+import { readerOf } from '../runtime/files.ts';
 import { WEIGHTS_FILE } from '../runtime/manifest.ts';
 import { hasRelaxedSimd, miscomputes } from '../runtime/wasm/features.ts';
-import { readerOf, threadLimit } from '../runtime/wasm/host.ts';
+import { threadLimit } from '../runtime/wasm/host.ts';
 import { loadWasm } from '../runtime/wasm/load.ts';
 import { workerScript } from '../runtime/wasm/team.ts';
 import { quote, TopiError } from '../support/errors.ts';

@@ -4,4 +4,4 @@
 declare const EXAMPLE_FILES: Readonly<Record<string, string>>;
 
 /** The runtime that each `model.mjs` carries. */
-declare const STANDALONE_RUNTIME: string;
+declare const STANDALONE_RUNTIMES: Readonly<Record<'wasm' | 'webgpu', string>>;

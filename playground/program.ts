@@ -13,7 +13,11 @@ const FORMATS: ReadonlyMap<string, Format> = new Map([
 
 export const formatOf = (name: string): Format | undefined => FORMATS.get(name.split('.').at(-1)?.toLowerCase() ?? '');
 
-export const TARGET_TITLES: Readonly<Record<TargetName, string>> = { wasm: 'WebAssembly', cuda: 'CUDA' };
+export const TARGET_TITLES: Readonly<Record<TargetName, string>> = {
+  wasm: 'WebAssembly',
+  cuda: 'CUDA',
+  webgpu: 'WebGPU',
+};
 
 /** What the user has written or opened, and how to build it. */
 export interface UserProgram {

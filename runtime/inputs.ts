@@ -7,7 +7,7 @@ import { type Dims, printSize, type SizeOf, sizeEvaluator } from './sizes.ts';
 const isExtent = (value: number): boolean => Number.isInteger(value) && value >= 0 && value <= MAX_ELEMENTS;
 const listed = (names: readonly string[]): string => names.map(quote).join(', ') || 'none';
 
-function refuse(port: PortInfo, problem: string): never {
+export function refuse(port: PortInfo, problem: string): never {
   throw new TopiError('input', `input ${quote(port.name)} ${problem}`);
 }
 
@@ -21,11 +21,16 @@ function holdsOnlyFlags(data: Uint8Array): boolean {
   return (bits & 0xfefefefe) === 0;
 }
 
-export function checkedTensor(port: PortInfo, given: GivenTensor): TensorValue {
+export function checkTypeAndShape(port: PortInfo, given: Pick<GivenTensor, 'dtype' | 'shape'>): void {
   if (!Array.isArray(given?.shape)) refuse(port, 'must be an object with dtype, shape and data');
-  const { dtype, shape, data } = given;
+  const { dtype, shape } = given;
   if (dtype !== port.dtype) refuse(port, `must be ${port.dtype}, not ${dtype}`);
   if (!shape.every(isExtent)) refuse(port, `has the shape [${shape}]; an extent is a whole number from 0 to 2^31 - 1`);
+}
+
+export function checkedTensor(port: PortInfo, given: GivenTensor): TensorValue {
+  checkTypeAndShape(port, given);
+  const { dtype, shape, data } = given;
   const value = inOwnArray(given) ?? refuse(port, `is ${dtype}, so its data must be a ${arraysFor(dtype)}`);
   if (data.length !== elementCount(shape)) {
     refuse(port, `has the shape [${shape}], which needs ${elementCount(shape)} elements, not ${data.length}`);
@@ -36,15 +41,17 @@ export function checkedTensor(port: PortInfo, given: GivenTensor): TensorValue {
 
 /** The tensors for a model's inputs, in order, each of the right type and consistent in itself. An `optional` one may be left out. */
 export function orderedInputs(signature: Signature, given: GivenTensors): TensorValue[];
-export function orderedInputs(
+export function orderedInputs<Checked = TensorValue>(
   signature: Signature,
   given: GivenTensors,
   optional: readonly PortInfo[],
-): (TensorValue | undefined)[];
+  check?: (port: PortInfo, given: GivenTensor) => Checked,
+): (Checked | undefined)[];
 export function orderedInputs(
   { inputs }: Signature,
   given: GivenTensors,
   optional: readonly PortInfo[] = [],
+  check: (port: PortInfo, given: GivenTensor) => unknown = checkedTensor,
 ): unknown[] {
   if (typeof given !== 'object' || given === null) {
     throw new TopiError('input', 'a run takes an object that holds each input under its name');
@@ -55,7 +62,7 @@ export function orderedInputs(
       if (optional.includes(port)) return undefined;
       throw new TopiError('input', `missing input ${quote(port.name)}; the model's inputs are ${listed(names())}`);
     }
-    return checkedTensor(port, given[port.name]);
+    return check(port, given[port.name]);
   });
   if (Object.keys(given).length > values.filter(Boolean).length) {
     const unknown = Object.keys(given).find((name) => !names().includes(name)) as string;
@@ -102,8 +109,8 @@ export function bindSymbols(
   return dims;
 }
 
-/** Each target accepts the other's too, so that one call can load either. */
-const LOAD_OPTIONS = ['threads', 'relaxed', 'weights', 'module', 'emulate', 'threadOrder', 'contract'];
+/** Each target accepts the others' too, so that one call can load any. */
+const LOAD_OPTIONS = ['threads', 'relaxed', 'weights', 'module', 'device', 'emulate', 'threadOrder', 'contract'];
 
 export function checkLoadOptions(options: object): void {
   const unknown = Object.keys(options).find((key) => !LOAD_OPTIONS.includes(key));
@@ -114,12 +121,15 @@ export function checkLoadOptions(options: object): void {
 /** A turn's number is a size, so no run takes more. */
 export const MOST_TURNS = MAX_ELEMENTS - 1;
 
-/** A second argument that is no object, as `map` passes, means no options. */
-export function checkRunOptions(options: RunOptions): void {
+/** A second argument that is no object, as `map` passes, means no options. `own` names those of the target. */
+export function checkRunOptions(options: RunOptions, own: readonly string[] = []): void {
   const { signal, maxTurns = 0, ...others } = typeof options === 'object' ? { ...options } : {};
-  const [unknown] = Object.keys(others);
+  const unknown = Object.keys(others).find((name) => !own.includes(name));
   if (unknown !== undefined)
-    throw new TopiError('usage', `run has no option ${quote(unknown)}; its options are "signal" and "maxTurns"`);
+    throw new TopiError(
+      'usage',
+      `run has no option ${quote(unknown)}; its options are ${listed([...own, 'signal'])} and "maxTurns"`,
+    );
   if (signal !== undefined && typeof signal?.throwIfAborted !== 'function')
     throw new TopiError('usage', 'the option signal must be an AbortSignal');
   if (!(maxTurns >= 0 && (Number.isInteger(maxTurns) || maxTurns === Infinity)))

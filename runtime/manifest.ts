@@ -97,17 +97,19 @@ export type InstructionInfo =
       readonly body: readonly InstructionInfo[];
     };
 
-/** What a run does on wasm. It may change between releases. */
-export interface WasmProgram extends Signature {
+/** What a run does, for a runtime in JavaScript. It may change between releases. */
+export interface ProgramInfo<Described> extends Signature {
   readonly weightBytes: number;
   /** The bytes that each slot of the arena needs. */
   readonly slots: readonly SizeTree[];
-  readonly functions: readonly FunctionInfo[];
+  readonly functions: readonly Described[];
   readonly calls: readonly CallInfo[];
   readonly faults: readonly string[];
   /** Without it, a run makes the calls in order. */
   readonly body?: readonly InstructionInfo[];
 }
+
+export type WasmProgram = ProgramInfo<FunctionInfo>;
 
 export interface VariantInfo {
   readonly file: string;
@@ -139,7 +141,7 @@ export interface WasmManifest extends CommonManifest, WasmPackage {
 }
 
 export interface LaunchInfo {
-  /** The function in `model.cu`, and the position in the manifest's `kernels` of its fusion group. */
+  /** The kernel's name in the source, and the position in the manifest's `kernels` of its fusion group. */
   readonly name: string;
   readonly kernel: number;
   /** Along x, y and z. An extent that depends on a symbol is a formula, for people to read. */
@@ -161,4 +163,48 @@ export interface CudaManifest extends CommonManifest {
   readonly launches?: readonly LaunchInfo[];
 }
 
-export type Manifest = WasmManifest | CudaManifest;
+/** The most bytes in one binding that every WebGPU device takes. A larger buffer is bound in pieces of this size. */
+export const BINDING_BYTES = 2 ** 27;
+/** The most workgroups along one dimension of a dispatch. */
+export const MAX_WORKGROUPS = 65_535;
+export const SHADERS_FILE = 'kernels.wgsl';
+
+/** A storage binding: one piece of a parameter, or a pool that the runtime copies several into and out of. */
+export type BindingInfo = { readonly writes?: true } & (
+  | { readonly param: number; readonly piece?: number }
+  | { readonly pool: readonly number[] }
+);
+
+/**
+ * A kernel as a WGSL module. Group 0 has its `bindings`, then the fault record if it `faults`. Group 1 has its arguments, as
+ * 32-bit integers: a zero, the grid, a value for each of `steps`, the `sizes`, and the word at which each pooled parameter starts.
+ */
+export interface ShaderInfo {
+  readonly name: string;
+  /** The positions in `kernels.wgsl`, which blank lines divide, of the sections that make the module. */
+  readonly sections: readonly number[];
+  readonly bindings: readonly BindingInfo[];
+  readonly faults?: true;
+  /** Of each parameter. */
+  readonly bytes: readonly SizeTree[];
+  readonly sizes: readonly SizeTree[];
+  readonly grid: readonly SizeTree[];
+  /** Set if the grid may be too large for a dispatch. Its workgroups are then numbered, in rows of `MAX_WORKGROUPS`. */
+  readonly isFolded?: true;
+  /** It is dispatched for each point of these ranges. */
+  readonly steps?: readonly (readonly [begin: SizeTree, end: SizeTree])[];
+}
+
+export interface WebGpuPackage extends ProgramInfo<ShaderInfo> {
+  /** Where each weight starts, in order. Each gets a buffer of its own. */
+  readonly weightOffsets: readonly number[];
+  readonly weightsChecksum: number;
+  readonly shadersChecksum: number;
+}
+
+export interface WebGpuManifest extends CommonManifest, WebGpuPackage {
+  readonly target: 'webgpu';
+  readonly launches: readonly LaunchInfo[];
+}
+
+export type Manifest = WasmManifest | CudaManifest | WebGpuManifest;

@@ -1,4 +1,4 @@
-import type { GivenTensor, TensorValue } from '../ir/dtype.ts';
+import type { DType, GivenTensor, TensorValue } from '../ir/dtype.ts';
 import type { CountOptions, LaunchCounts } from './counts.ts';
 
 /** Tensors by name. */
@@ -74,4 +74,36 @@ export interface CudaLoadOptions {
   readonly threadOrder?: 'forward' | 'reverse' | number;
   /** Whether the emulator fuses products with additions as a GPU does. If false, every product is rounded. */
   readonly contract?: boolean;
+}
+
+/** A WebGPU interface if the program's libraries declare it, so that those without one still compile. */
+type Declared<Name extends string> = typeof globalThis extends Record<Name, { prototype: infer T }> ? T : object;
+
+/** A row-major tensor at the start of a `GPUBuffer`, with the bytes that its typed array would have. */
+export interface DeviceTensor {
+  readonly dtype: DType;
+  readonly shape: readonly number[];
+  readonly buffer: Declared<'GPUBuffer'>;
+  readonly data?: undefined;
+}
+
+export type GivenOnEitherSide = Readonly<Record<string, GivenTensor | DeviceTensor>>;
+
+export interface WebGpuStream extends Stream {
+  /** With `onDevice`, each output is a new `GPUBuffer`, which the caller destroys. */
+  run(
+    inputs: GivenOnEitherSide,
+    options: RunOptions & { readonly onDevice: true },
+  ): Promise<Record<string, DeviceTensor>>;
+  run(inputs: GivenOnEitherSide, options?: RunOptions): Promise<Record<string, TensorValue>>;
+}
+
+export interface WebGpuModel extends WebGpuStream, Pick<Model, 'profile'> {
+  readonly device: Declared<'GPUDevice'>;
+  createStream(): Promise<WebGpuStream>;
+}
+
+export interface WebGpuLoadOptions extends Pick<WasmLoadOptions, 'weights'> {
+  /** Unless given, one that all models share, from `navigator.gpu` or in Node from the package `webgpu`. */
+  readonly device?: Declared<'GPUDevice'>;
 }

@@ -1,7 +1,14 @@
 import type { TensorValue } from '../ir/dtype.ts';
-import type { Signature } from './manifest.ts';
+import { TopiError } from '../support/errors.ts';
+import type { ProgramInfo, Signature } from './manifest.ts';
 import type { GivenTensors, Model, RunOptions, Stream } from './model.ts';
 import { Queue, type Session, StateStream } from './streams.ts';
+
+export const disposed = (): TopiError => new TopiError('usage', 'the model has been disposed; load it again');
+
+/** How many times a profile has: one for each fusion group, up to the last that has a call. */
+export const kernelCount = ({ calls }: ProgramInfo<unknown>): number =>
+  calls.reduce((count, { kernel }) => Math.max(count, kernel + 1), 0);
 
 /** What a target gives a model whose runs lay out their memory as they go. */
 export interface Sessions {

@@ -1,8 +1,8 @@
-import { copyOf, type TensorValue, zeros } from '../ir/dtype.ts';
+import { copyOf, type GivenTensor, type TensorValue, zeros } from '../ir/dtype.ts';
 import { quote, TopiError } from '../support/errors.ts';
 import { bindSymbols, checkedTensor, checkRunOptions, orderedInputs } from './inputs.ts';
 import type { PortInfo, Signature } from './manifest.ts';
-import type { GivenTensors, RunOptions, Stream } from './model.ts';
+import type { DeviceTensor, GivenTensors, RunOptions, Stream } from './model.ts';
 import { type Dims, sizeEvaluator } from './sizes.ts';
 
 // What a stream does on any target. The target keeps the state's memory, and this keeps track of what is in it.
@@ -13,7 +13,12 @@ export interface Kept {
   readonly data?: undefined;
 }
 
+/** Whether a tensor is a state that the target keeps, and not one that is given or returned. */
+export const isKept = (value: TensorValue | DeviceTensor | Kept): boolean => !('dtype' in value);
+
 export interface RunRequest extends RunOptions {
+  /** Whether the outputs are to be `DeviceTensor`s. */
+  readonly onDevice?: boolean;
   readonly inputs: readonly (TensorValue | Kept)[];
   readonly dims: Dims;
   /** If given, each kernel's milliseconds are added here, and the state stays as it was. */
@@ -22,6 +27,8 @@ export interface RunRequest extends RunOptions {
 
 /** One stream's memory on a target. */
 export interface Session {
+  /** For a target with memory of its own: checks an input, which may lie there. */
+  readonly checkOnEitherSide?: (port: PortInfo, given: GivenTensor) => TensorValue | DeviceTensor;
   /** Gives all the outputs, of which it keeps those that are state. If it fails, it keeps what it had. */
   run(request: RunRequest): Promise<(TensorValue | Kept)[]>;
   /** A copy of what it keeps for the state at this position. */
@@ -80,13 +87,18 @@ export class StateStream implements Stream {
     this.#state = new Map(this.#initial);
   }
 
-  async run(inputs: GivenTensors, options: RunOptions = {}): Promise<Record<string, TensorValue>> {
-    checkRunOptions(options);
+  async run(
+    inputs: GivenTensors,
+    options: Pick<RunRequest, keyof RunOptions | 'onDevice'> = {},
+  ): Promise<Record<string, TensorValue>> {
+    checkRunOptions(options, this.#session.checkOnEitherSide && ['onDevice']);
     const { outputs, states = [] } = this.#signature;
-    const { signal, maxTurns } = options ?? {};
-    return this.#start(inputs, { signal, maxTurns }, (results) => {
+    const { signal, maxTurns, onDevice } = options ?? {};
+    return this.#start(inputs, { signal, maxTurns, onDevice }, (results) => {
       this.#state = new Map(states.map(({ output }, i) => [this.#ports[i], results[output]]));
-      return Object.fromEntries(results.flatMap((result, i) => (result.data ? [[outputs[i].name, result]] : [])));
+      return Object.fromEntries(
+        results.flatMap((result, i) => (isKept(result) ? [] : [[outputs[i].name, result as TensorValue]])),
+      );
     });
   }
 
@@ -146,8 +158,8 @@ export class StateStream implements Stream {
     options: Omit<RunRequest, 'inputs' | 'dims'>,
     finish: (results: readonly (TensorValue | Kept)[]) => T,
   ): Promise<T> {
-    const checked = orderedInputs(this.#signature, given, this.#ports);
-    const values = this.#queue.isBusy ? checked.map((value) => value && copyOf(value)) : checked;
+    const checked = orderedInputs(this.#signature, given, this.#ports, this.#session.checkOnEitherSide);
+    const values = this.#queue.isBusy ? checked.map((value) => (value?.data ? copyOf(value) : value)) : checked;
     return this.#inTurn(async () => {
       options.signal?.throwIfAborted();
       const inputs = withZeros(

@@ -62,7 +62,7 @@ export function applyRules(
 export const rulesAfter = (rules: readonly Rule[], rule: string | undefined): Rule[] =>
   rules.slice(rules.findIndex(({ name }) => name === rule) + 1);
 
-/** What a pass throws when a nest needs more of some memory than the target has. */
+/** What a pass throws when a nest needs more memory or threads than the target has. */
 export class TooLarge extends TopiError {
   /** How many times the limit it needs. */
   readonly excess: number;

@@ -30,7 +30,10 @@ const { metafile } = await build({
   loader: { '.html': 'copy' },
   define: {
     EXAMPLE_FILES: JSON.stringify(Object.fromEntries(examples.map((path) => [path, textOf(path)]))),
-    STANDALONE_RUNTIME: JSON.stringify(readFileSync('dist/standalone-runtime.js', 'utf8')),
+    STANDALONE_RUNTIMES: JSON.stringify({
+      wasm: readFileSync('dist/standalone-runtime.js', 'utf8'),
+      webgpu: readFileSync('dist/standalone-webgpu.js', 'utf8'),
+    }),
   },
   bundle: true,
   splitting: true,

@@ -1,4 +1,5 @@
 import type { GraphPass } from '../graph/rewrite.ts';
+import type { DType } from '../ir/dtype.ts';
 import type { Kernel, Program } from '../ir/program.ts';
 import type { Stmt } from '../ir/stmt.ts';
 import type { CudaManifest, Manifest } from '../runtime/manifest.ts';
@@ -39,14 +40,18 @@ export interface Target {
   readonly shortfalls?: (nest: Stmt) => readonly string[];
   /** Whether kernels that read only constants, such as the packing of weights, run at build time. */
   readonly packsAhead: boolean;
+  /** `float64` unless given. */
+  readonly widestFloat?: DType;
 }
 
 /** What backends need from the JavaScript engine's surroundings, and only Node can give. */
 export interface BackendHost {
   /** The engine's name and version, and the processor's architecture. */
   readonly engine: string;
-  /** The bundled runtime that each `model.mjs` carries. */
-  standaloneRuntime(): Promise<string>;
+  /** The URL from which optional packages are looked for. */
+  readonly moduleUrl?: string;
+  /** The bundled runtime that each `model.mjs` for a target carries. */
+  standaloneRuntime(target: 'wasm' | 'webgpu'): Promise<string>;
   /** Compiles CUDA source and starts it in a process of its own. */
   runCuda(manifest: CudaManifest, source: string, weights: Uint8Array, options?: CudaLoadOptions): Promise<CudaModel>;
 }

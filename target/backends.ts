@@ -3,10 +3,12 @@ import { suggestion } from '../support/spelling.ts';
 import type { Backend } from './backend.ts';
 import { cudaBackend } from './cuda/backend.ts';
 import { wasmBackend } from './wasm/backend.ts';
+import { webGpuBackend } from './webgpu/backend.ts';
 
 export const BACKENDS = {
   wasm: wasmBackend,
   cuda: cudaBackend,
+  webgpu: webGpuBackend,
 };
 
 export type TargetName = keyof typeof BACKENDS;

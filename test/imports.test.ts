@@ -9,6 +9,8 @@ const TARGET = [
   'schedule',
   'runtime',
   'target/backend.ts',
+  'target/program-writer.ts',
+  'target/module-text.ts',
   'target/manifest.ts',
   'target/size-writer.ts',
 ];
@@ -39,6 +41,7 @@ const ALLOWED = {
   runtime: ['support/errors.ts', 'support/checksum.ts', 'ir/dtype.ts'],
   'target/gpu': [...CORE, 'graph', 'schedule', 'target/backend.ts'],
   'target/cuda': [...TARGET, 'target/gpu'],
+  'target/webgpu': [...TARGET, 'target/gpu'],
   'target/wasm': TARGET,
   report: ['support', 'ir', 'tags', 'fuse', 'runtime'],
   compile: [...COMPILER, 'target/wasm'], // which computes the constants of every target
@@ -80,9 +83,13 @@ test.each(Object.keys(ALLOWED))('%s imports only the layers below it', (folder) 
 });
 
 test('no code outside a backend goes by the name of a target', () => {
-  const folders = Object.keys(ALLOWED).filter((folder) => !['target/cuda', 'target/wasm', 'runtime'].includes(folder));
+  const folders = Object.keys(ALLOWED).filter(
+    (folder) => !['target/cuda', 'target/wasm', 'target/webgpu', 'runtime'].includes(folder),
+  );
   const files = new Set(folders.flatMap((folder) => importsOf(folder).map(({ file }) => file)));
-  expect([...files].filter((file) => /[=!]== '(wasm|cuda)'/.test(readFileSync(join(ROOT, file), 'utf8')))).toEqual([]);
+  expect(
+    [...files].filter((file) => /[=!]== '(wasm|cuda|webgpu)'/.test(readFileSync(join(ROOT, file), 'utf8'))),
+  ).toEqual([]);
 });
 
 test('the check sees imports', () => {

@@ -1,4 +1,4 @@
-import { type FileReader, readFromResponse } from '../../runtime/wasm/host.ts';
+import { type FileReader, readFromResponse } from '../../runtime/files.ts';
 import { isCacheFile, pastLimit, type Store } from './cache.ts';
 
 /** The Cache API wants URLs as keys. Nothing is ever fetched from these. */

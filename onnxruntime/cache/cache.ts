@@ -1,5 +1,5 @@
+import type { FileReader } from '../../runtime/files.ts';
 import { WEIGHTS_FILE } from '../../runtime/manifest.ts';
-import type { FileReader } from '../../runtime/wasm/host.ts';
 import type { WasmFiles } from '../../runtime/wasm/load.ts';
 import { digestOfJson } from '../digest.ts';
 

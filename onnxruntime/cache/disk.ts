@@ -2,7 +2,7 @@ import { mkdir, readdir, rename, rm, stat, utimes, writeFile } from 'node:fs/pro
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { type FileReader, readerAt, readWhole } from '../../runtime/wasm/host.ts';
+import { type FileReader, readerAt, readWhole } from '../../runtime/files.ts';
 import { piecesOf } from '../../support/contents.ts';
 import { isCacheFile, pastLimit, type Store } from './cache.ts';
 

@@ -55,7 +55,7 @@ function Ran({ run: { outputs, random, profile }, check }: { readonly run: Run; 
       </dl>
       <p class="aside">
         {random.length > 0 && `With random values for ${named}. `}
-        {!profile && 'A browser cannot run CUDA, so its loop nests were interpreted, thread by thread, and not timed.'}
+        {!profile && 'Not timed: CUDA is interpreted here, thread by thread, and WebGPU needs timestamp queries.'}
       </p>
     </>
   );

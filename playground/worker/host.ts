@@ -30,7 +30,7 @@ export async function hostFor({ name, text, files = [] }: UserProgram): Promise<
       const size = bytes.length;
       return { size, read: (offset = 0, length = size - offset) => bytes.slice(offset, offset + length) };
     },
-    standaloneRuntime: async () => STANDALONE_RUNTIME,
+    standaloneRuntime: async (target) => STANDALONE_RUNTIMES[target],
     async writeBuild(_, manifest, built) {
       for (const [file, content] of built) written.set(file, content);
       written.set(MANIFEST_FILE, manifestText(manifest));

@@ -7,7 +7,6 @@ import type { Sizes } from '../../report/explorer-data.ts';
 import { measuresAt, sizesOf, totalOf } from '../../report/page/measures.ts';
 import type { Model, Tensors } from '../../runtime/model.ts';
 import { TopiError } from '../../support/errors.ts';
-import { backendOf } from '../../target/backends.ts';
 import { RUN_COUNTER } from '../../te/sources.ts';
 import { firstDifference } from '../../tune/compare.ts';
 import { randomInputs } from '../../tune/random-inputs.ts';
@@ -22,12 +21,12 @@ const [SAMPLES, BATCH_MS, MAX_TIMING_MS] = [12, 15, 3000];
 const MAX_TURNS = 1e7;
 const SHOWN_VALUES = 12;
 
-const isForGpu = ({ artifact }: Build): boolean => backendOf(artifact.manifest.target).target({}).gpu;
+const runsHere = ({ artifact }: Build): boolean => artifact.manifest.files.includes('model.mjs');
 
 /** Whether to run it after each edit, without being asked. */
 export function isQuick(build: Build, sizes: Sizes): boolean {
   const { operations, bytes } = totalOf(measuresAt(build.data, sizesOf(build.data, sizes)));
-  return Math.max(operations, bytes) <= QUICK_WORK && !(isForGpu(build) && build.drawable.program.body);
+  return Math.max(operations, bytes) <= QUICK_WORK && (runsHere(build) || !build.drawable.program.body);
 }
 
 function outputOf([name, { dtype, shape, data }]: [string, TensorValue]): Output {
@@ -52,11 +51,15 @@ async function timesOf(model: Model, inputs: Tensors): Promise<number[]> {
   return settledMedians(samples);
 }
 
-async function timed({ artifact }: Build, inputs: Tensors): Promise<[Tensors, number[]]> {
+async function timed({ artifact }: Build, inputs: Tensors): Promise<[Tensors, number[]?]> {
   const model = await artifact.load();
   try {
     const outputs = await model.run(inputs, { maxTurns: MAX_TURNS });
-    return [withNextState(artifact.manifest, outputs, await model.getState()), await timesOf(model, inputs)];
+    const hasClock = !('device' in model) || model.device.features.has('timestamp-query');
+    return [
+      withNextState(artifact.manifest, outputs, await model.getState()),
+      hasClock ? await timesOf(model, inputs) : undefined,
+    ];
   } finally {
     await model.dispose();
   }
@@ -79,7 +82,7 @@ export async function runAndCheck(build: Build, chosen: Sizes, tell: Tell): Prom
   const sizes = new Map([...sizesOf(data, chosen), ...sizesGivenBy(manifest, values)]);
   const ports = manifest.inputs.filter(({ name }) => !Object.hasOwn(values, name) && name !== RUN_COUNTER.name);
   const inputs = { ...randomInputs(manifest, sizes, ports), ...values };
-  const [outputs, times] = isForGpu(build) ? interpreted(drawable.program, inputs, sizes) : await timed(build, inputs);
+  const [outputs, times] = runsHere(build) ? await timed(build, inputs) : interpreted(drawable.program, inputs, sizes);
   const profile = times && { times, sizes: [...sizes] };
   const random = ports.map(({ name }) => name);
   tell({ kind: 'ran', run: { outputs: Object.entries(outputs).map(outputOf), random, profile } });

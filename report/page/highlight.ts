@@ -1,11 +1,13 @@
 import Prism from 'prismjs';
 import 'prismjs/components/prism-c.js';
 import 'prismjs/components/prism-wasm.js';
+import 'prismjs/components/prism-wgsl.js';
 
 export const LOOP_NEST = 'Loop nest';
 
 const GRAMMARS: ReadonlyMap<string, Prism.Grammar> = new Map([
   ['WebAssembly', Prism.languages.wasm],
+  ['WGSL', Prism.languages.wgsl],
   [
     LOOP_NEST,
     {

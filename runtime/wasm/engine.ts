@@ -1,5 +1,4 @@
 import { faultError, TopiError } from '../../support/errors.ts';
-import type { WasmProgram } from '../manifest.ts';
 import type { KernelFunction } from './imports.ts';
 import type { Pool } from './pool.ts';
 
@@ -26,8 +25,6 @@ export interface Scratch {
   readonly scratchAddress: number;
   readonly scratchStride: number;
 }
-
-export const disposed = (): TopiError => new TopiError('usage', 'the model has been disposed; load it again');
 
 /** Runs all the tasks of a call. `isFirst` is for code that has not run yet, and `isNew` for sizes that have not. */
 export function callKernel(engine: Engine, call: KernelCall, scratch: Scratch, isFirst: boolean, isNew: boolean): void {
@@ -57,7 +54,3 @@ export function faultIn({ buffer }: WebAssembly.Memory, faults: readonly string[
   const index = record.getInt32(4, true) ? record.getBigInt64(8, true) : record.getBigUint64(8, true);
   return faultError(faults[record.getInt32(0, true) - 1], index);
 }
-
-/** How many times a profile has: one for each fusion group, up to the last that has a call. */
-export const kernelCount = ({ calls }: WasmProgram): number =>
-  calls.reduce((count, { kernel }) => Math.max(count, kernel + 1), 0);

@@ -1,25 +1,18 @@
 import { checksumOf } from '../../support/checksum.ts';
 import { TopiError } from '../../support/errors.ts';
+import { asBytes, damaged, type FileReader, readerAt, readerOf, readWhole } from '../files.ts';
 import { checkLoadOptions } from '../inputs.ts';
 import { STAMP_SECTION, type VariantInfo, type WasmPackage, WEIGHTS_FILE } from '../manifest.ts';
 import type { WasmLoadOptions, WasmModel } from '../model.ts';
 import type { Engine } from './engine.ts';
 import { hasRelaxedSimd, miscomputes } from './features.ts';
-import {
-  compileModule,
-  type FileReader,
-  instantiateModule,
-  readerAt,
-  readerOf,
-  readWhole,
-  threadLimit,
-} from './host.ts';
+import { compileModule, instantiateModule, threadLimit } from './host.ts';
 import { importsFor, type KernelFunction } from './imports.ts';
 import { Machine } from './machine.ts';
 import { createMemory } from './memory.ts';
 import { startPool } from './pool.ts';
 import { StreamingMachine } from './streaming-machine.ts';
-import { checkWeights, damaged, readWeights, textOf } from './weights.ts';
+import { checkWeights, readWeights, textOf } from './weights.ts';
 
 /** Where a build's files come from. */
 export interface WasmFiles {
@@ -44,12 +37,6 @@ export function filesAt(locate: (file: string) => URL, workerScript: string): Wa
     weights: (parts) => readerAt(urlOf(WEIGHTS_FILE))(parts),
     workerScript,
   };
-}
-
-function asBytes(given: ArrayBuffer | ArrayBufferView, option: string): Uint8Array {
-  if (ArrayBuffer.isView(given)) return new Uint8Array(given.buffer, given.byteOffset, given.byteLength);
-  if (typeof given?.byteLength === 'number') return new Uint8Array(given);
-  throw new TopiError('usage', `the option ${option} must hold a file's bytes, as an ArrayBuffer or a typed array`);
 }
 
 function chooseVariant({ variants }: WasmPackage, threads: boolean, mayRelax: boolean): VariantInfo {

@@ -4,8 +4,9 @@ import { bindSymbols, checkRequirements, namedSizes, orderedInputs } from '../in
 import type { WasmProgram } from '../manifest.ts';
 import type { GivenTensors, PreparedRun, RunOptions, Stream, Tensors, WasmModel } from '../model.ts';
 import type { Dims } from '../sizes.ts';
+import { disposed, kernelCount } from '../streaming-model.ts';
 import { stateless } from '../streams.ts';
-import { callKernel, disposed, type Engine, faultIn, kernelCount } from './engine.ts';
+import { callKernel, type Engine, faultIn } from './engine.ts';
 import { type Layout, layOut, type PlacedTensor } from './layout.ts';
 import { reserve } from './memory.ts';
 

@@ -1,23 +1,25 @@
 import { TopiError } from '../../support/errors.ts';
+import { Interpreter } from '../interpreter.ts';
 import type { WasmProgram } from '../manifest.ts';
 import type { WasmModel } from '../model.ts';
-import { StreamingModel } from '../streaming-model.ts';
-import { type Engine, kernelCount } from './engine.ts';
-import { Interpreter } from './interpreter.ts';
-import { WasmSession } from './session.ts';
+import { InterpretedSession } from '../session.ts';
+import { kernelCount, StreamingModel } from '../streaming-model.ts';
+import type { Engine } from './engine.ts';
+import type { Block } from './heap.ts';
+import { WasmProcessor } from './processor.ts';
 
 /** Runs a program that has a body on an engine. */
 export class StreamingMachine extends StreamingModel implements WasmModel {
-  readonly #held: { engine?: Engine; interpreter?: Interpreter };
+  readonly #held: { engine?: Engine; interpreter?: Interpreter<Block> };
 
   constructor(program: WasmProgram, engine: Engine) {
-    const held: { engine?: Engine; interpreter?: Interpreter } = {
+    const held: { engine?: Engine; interpreter?: Interpreter<Block> } = {
       engine,
-      interpreter: new Interpreter(program, engine),
+      interpreter: new Interpreter(program, new WasmProcessor(program, engine)),
     };
     super(program, {
       kernels: kernelCount(program),
-      open: () => new WasmSession(program, () => held.interpreter),
+      open: () => new InterpretedSession(program, () => held.interpreter),
       async close() {
         const pool = held.engine?.pool;
         held.engine = held.interpreter = undefined;

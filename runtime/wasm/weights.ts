@@ -1,13 +1,10 @@
 import { CHECKSUM_EXPORT, CHECKSUM_LANES, CHECKSUM_PIECE, CHECKSUM_SEED, joinLanes } from '../../support/checksum.ts';
 import { TopiError } from '../../support/errors.ts';
+import { damaged, type FileReader } from '../files.ts';
 import { type WasmPackage, WEIGHTS_FILE } from '../manifest.ts';
-import type { FileReader } from './host.ts';
 import { aligned, WEIGHTS_ADDRESS } from './layout.ts';
 
 export const textOf = (bytes: Uint8Array): string => String.fromCharCode(...bytes);
-
-export const damaged = (what: string): TopiError =>
-  new TopiError('artifact', `${what} is damaged: its checksum is not the build's; copy or download it again`);
 
 /** Reads the weights into `memory`, unless their file has the wrong length or stamp. */
 export async function readWeights(build: WasmPackage, read: FileReader, memory: WebAssembly.Memory): Promise<void> {

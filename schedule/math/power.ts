@@ -52,9 +52,11 @@ function positivePower(size: Expr, y: Expr): Expr {
 /** C's `pow` for `float32`. For `float64` there is an expansion only for a few constant powers. */
 export function floatPower(x: Expr, y: Expr): Expr | undefined {
   const cheap = floatToConstant(x, y);
-  if (cheap || x.dtype !== 'float32') return cheap;
-  const size = unary('abs', x);
-  const magnitude = positivePower(size, y);
+  return cheap || x.dtype !== 'float32' ? cheap : signedPower(x, y, positivePower(unary('abs', x), y));
+}
+
+/** C's `pow` for `float32`, given the `magnitude` |x|ʸ. */
+export function signedPower(x: Expr, y: Expr, magnitude: Expr): Expr {
   const isWhole = (value: Expr): Expr => unary('trunc', value).eq(value);
   const signed = select(isWhole(y.mul(0.5)).or(isWhole(y).not()), magnitude, timesSignOf(magnitude, x));
   const isComplex = x.lt(0).and(x.gt(-Infinity)).and(isWhole(y).not());

@@ -1,9 +1,9 @@
 import { concatBytes, utf8ToBytes } from '@noble/hashes/utils.js';
 import type { Program } from '../../ir/program.ts';
+import { readerOf } from '../../runtime/files.ts';
 import { checkRequirements } from '../../runtime/inputs.ts';
 import { STAMP_SECTION, type WasmManifest, type WasmPackage, WEIGHTS_FILE } from '../../runtime/manifest.ts';
 import type { WasmLoadOptions, WasmModel } from '../../runtime/model.ts';
-import { readerOf } from '../../runtime/wasm/host.ts';
 import { layOut } from '../../runtime/wasm/layout.ts';
 import { loadWasm, type WasmFiles } from '../../runtime/wasm/load.ts';
 import { workerScript } from '../../runtime/wasm/team.ts';
@@ -67,7 +67,7 @@ export function packageWasm(
     manifest: { version, target: 'wasm', wide, ...common, ...build },
     files: async () =>
       new Map<string, Contents>([
-        ['model.mjs', moduleText(build, await host.standaloneRuntime())],
+        ['model.mjs', moduleText(build, await host.standaloneRuntime('wasm'))],
         ['model.d.mts', declarationText(build)],
         ...binaries,
       ]),

@@ -29,7 +29,7 @@ function readFlags() {
   };
   const hasCounts = Object.keys(KINDS).some((kind) => kind in values);
   return {
-    counts: Object.keys(KINDS).map((kind) => [kind, whole(kind, hasCounts ? 0 : DEFAULT_COUNTS[kind])]),
+    counts: Object.keys(KINDS).map((kind) => [kind, whole(kind, hasCounts ? 0 : (DEFAULT_COUNTS[kind] ?? 0))]),
     seed: whole('seed', randomInt(2 ** 31)),
     jobs: whole('jobs', availableParallelism(), 1),
     replay: values.replay && parseCase(values.replay),

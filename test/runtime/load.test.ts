@@ -2,7 +2,7 @@ import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { loadFolder } from '../../node/api.ts';
 import { readManifest } from '../../node/build-folder.ts';
-import { readerOf } from '../../runtime/wasm/host.ts';
+import { readerOf } from '../../runtime/files.ts';
 import { runScript, temporaryFolder } from '../support/folders.ts';
 import { floats, handMadeArtifact } from '../support/hand-made-wasm.ts';
 

@@ -62,6 +62,10 @@ describeInBrowser('the playground', (open) => {
     await resultsWith(page, /Agrees.*7 +7 +7.*interpreted/);
     await page.getByRole('tab', { name: 'CUDA' }).click();
     await textOnce(page.locator('.code pre'), '__global__');
+    await page.getByLabel('Target').selectOption('webgpu');
+    await page.getByRole('tab', { name: 'WGSL' }).click();
+    await textOnce(page.locator('.code pre'), '@compute');
+    await resultsWith(page, /Agrees.*7 +7 +7(?!.*interpreted)/);
     await page.getByLabel('Target').selectOption('wasm');
   });
 

@@ -25,7 +25,7 @@ export function describeInBrowser(title, define) {
   describeWith(executablePath ?? 'chromium', title, () => {
     let browser = null;
     beforeAll(async () => {
-      browser = await chromium.launch({ executablePath, args: ['--disable-quic'] });
+      browser = await chromium.launch({ executablePath, args: ['--disable-quic', '--enable-unsafe-webgpu'] });
     });
     afterAll(() => browser?.close());
     define(async (url, viewport = DESKTOP) => {

@@ -16,7 +16,7 @@ const STAGE_EVERY = 5;
 export function trialOf(given) {
   const { seed, steps } = seedsOf(given);
   const seeds = (test = () => true) => steps.filter(test).map((step) => step.seed);
-  const target = given.kind.startsWith('emulat') ? 'cuda' : 'wasm';
+  const target = given.kind.startsWith('emulat') ? 'cuda' : given.kind.startsWith('webgpu') ? 'webgpu' : 'wasm';
   if (given.kind.endsWith('control')) return controlTrial({ seed, steps: seeds() }, target);
   if (!given.kind.endsWith('schedules')) return graphTrial({ seed, steps: seeds() }, target);
   const isStage = ({ position }, i) => i === 0 || position % STAGE_EVERY === 0;

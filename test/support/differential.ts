@@ -6,12 +6,14 @@ import { statementsOf, writesOf } from '../../ir/traverse-stmt.ts';
 import { buildWith } from '../../node/api.ts';
 import { NODE_HOST } from '../../node/host.ts';
 import { bindSymbols, orderedInputs } from '../../runtime/inputs.ts';
+import { TooLarge } from '../../schedule/rule.ts';
 import { cudaBackend } from '../../target/cuda/backend.ts';
 import { expectOutputs } from './expectations.ts';
 import { nestRecorder } from './interpreted.ts';
 import { joinPrograms } from './join-programs.ts';
 import { expectOnnxRuntimeAgrees } from './onnx-runtime.ts';
 import { loadVariant, variantName } from './variants.ts';
+import { deviceName, loadOnDevice } from './webgpu-device.ts';
 
 // Builds trials, loads and runs them, and compares the results with an oracle's. A trial has:
 //   graph, options   what to build
@@ -65,10 +67,14 @@ async function unlessRefused(trial, expectations, tally, make) {
     tally.addEach(trial.features);
     return made;
   } catch (error) {
+    if (trial.options.target === 'webgpu' && error.code === 'unsupported' && error.message.includes('float64'))
+      return void tally.add('builds', 'refused for float64');
     const mayRefuse = trial.graph.schedule
       ? error.code === 'schedule'
       : expectations.every(({ outputs, faults }) => faults || !outputs);
-    if (!(error instanceof TopiError && mayRefuse)) throw error;
+    // Not every setting of the knobs fits WebGPU's limits.
+    const isTooLarge = trial.choose && trial.options.target === 'webgpu' && error instanceof TooLarge;
+    if (!(error instanceof TopiError && (mayRefuse || isTooLarge))) throw error;
     return void tally.add('builds', 'refused');
   }
 }
@@ -141,6 +147,15 @@ async function checkInterpreted(trial, expectations, tally) {
   }
 }
 
+const LOADERS = {
+  wasm: { name: variantName, load: loadVariant },
+  cuda: {
+    name: ({ contract }) => `emulator ${contract === false ? 'without' : 'with'} FMA`,
+    load: (artifact, variant) => artifact.load(variant),
+  },
+  webgpu: { name: deviceName, load: loadOnDevice },
+};
+
 /** Builds a trial, and runs it in each of its variants. */
 export async function checkTrial(trial, tally) {
   // Which sizes are refused is the importer's own matter.
@@ -157,17 +172,16 @@ export async function checkTrial(trial, tally) {
   const { manifest } = artifact;
   const own = (inputs) => Object.fromEntries(manifest.inputs.map(({ name }) => [name, inputs[name]]));
   for (const [order, variant] of trial.variants.entries()) {
-    const name = variant.emulate
-      ? `emulator ${variant.contract === false ? 'without' : 'with'} FMA`
-      : variantName(variant);
-    const model = await within(name, () => (variant.emulate ? artifact.load(variant) : loadVariant(artifact, variant)));
-    tally.add('variant', name);
+    const { name, load } = LOADERS[manifest.target];
+    const model = await within(name(variant), () => load(artifact, variant));
+    tally.add('variant', name(variant));
     try {
       for (const [i, expectation] of expectations.entries()) {
         const inputs = own(expectation.inputs);
-        const isPoisoned = !variant.emulate && expectation.outputs && (i + order + manifest.kernels.length) % 2 === 0;
+        const isPoisoned =
+          manifest.target === 'wasm' && expectation.outputs && (i + order + manifest.kernels.length) % 2 === 0;
         const run = async () => (isPoisoned ? runPoisoned(model, manifest, inputs) : model.run(inputs));
-        await within(`${name}, ${runName(expectation, i)}`, () => checkRun(run, expectation));
+        await within(`${name(variant)}, ${runName(expectation, i)}`, () => checkRun(run, expectation));
       }
     } finally {
       await model.dispose();

@@ -48,14 +48,14 @@ export const legal = (makers) =>
   });
 
 /** Every operation that the type has, on every pair of edge values, as one compute. */
-function operationsOn(dtype) {
+function operationsOn(dtype, castTypes) {
   const edges = edgesOf(dtype);
   const x = input(dtype, [edges.length], dtype);
   const formulas = (a, b) =>
     legal([
       ...BINARY.split(' ').map((op) => [op, () => binary(op, a, b)]),
       ...['neg', 'abs', 'not', 'popcount', ...FLOAT_FUNCTIONS].map((op) => [op, () => unary(op, a)]),
-      ...DTYPES.map((to) => [to, () => cast(a, to)]),
+      ...castTypes.map((to) => [to, () => cast(a, to)]),
       ...edges.map((edge, i) => [`literal ${i}`, () => a.eq(constant(edge, dtype))]),
     ]);
   const body = (i, j) => formulas(x.at(i), x.at(j)).map(([, value]) => value);
@@ -67,9 +67,9 @@ function operationsOn(dtype) {
   };
 }
 
-/** A graph with a CUDA kernel of every operation for each type, and its inputs. */
-export function everyOperation(dtypes) {
-  const parts = dtypes.map(operationsOn);
+/** A graph with a GPU kernel of every operation for each type, and its inputs. */
+export function everyOperation(dtypes, castTypes = DTYPES) {
+  const parts = dtypes.map((dtype) => operationsOn(dtype, castTypes));
   const outputs = Object.fromEntries(parts.flatMap(({ results }) => results));
   const schedule = createSchedule(Object.values(outputs));
   for (const stage of schedule.stages) stage.bind(stage.axes[0], 'threadIdx.x');

@@ -6,7 +6,7 @@ import { int, size } from '../../ir/construct.ts';
 import { requirement } from '../../ir/requirement.ts';
 import { readManifest } from '../../node/build-folder.ts';
 import { NODE_HOST } from '../../node/host.ts';
-import { readerOf } from '../../runtime/wasm/host.ts';
+import { readerOf } from '../../runtime/files.ts';
 import { loadWasm } from '../../runtime/wasm/load.ts';
 import { addChecksum } from '../../target/wasm/emit/checksum.ts';
 import { packageWasm } from '../../target/wasm/package.ts';

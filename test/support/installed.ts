@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process';
 
-function describeIf(isInstalled, name, title, body) {
+export function describeIf(isInstalled, name, title, body) {
   if (isInstalled) return describe(title, body);
   if (!process.env.CI) return describe.skip(`${title} (skipped: ${name} is not installed)`, body);
   return test(title, () => {

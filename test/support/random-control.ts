@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { build, te, tensorOf, topi } from '../../index.ts';
 import { Dice } from './dice.ts';
 import { loadVariant, variantName } from './variants.ts';
+import { loadOnDevice } from './webgpu-device.ts';
 
 // Random programs with branches, loops, sizes from values and state. Every value is a matrix of `int32` with one width
 // and any number of rows. A program is run twice over: on tensors, which builds it, and on lists, which is the oracle.
@@ -201,6 +202,10 @@ export async function checkControl(trial, tally) {
   const [, ...steps] = description.split('\n');
   tally.addEach({ steps: steps.map((step) => step.replace(/^ +/, 'nested ')) });
   tally.add('states', Object.keys(options.state).length);
+  if (options.target === 'webgpu') {
+    const model = await loadOnDevice(artifact);
+    return checkRuns(model, trial).finally(() => model.dispose());
+  }
   for (const variant of options.target === 'cuda'
     ? [undefined]
     : [false, true].map((relaxed) => ({ relaxed, threads }))) {

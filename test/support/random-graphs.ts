@@ -295,6 +295,7 @@ export function randomGraph(
 const MIX = {
   wasm: { scales: { small: 54, medium: 42, large: 4 } },
   cuda: { scales: { small: 35, medium: 65 }, halfShare: 0.15 },
+  webgpu: { scales: { small: 60, medium: 40 } },
 };
 
 /** A random graph, with the options to build it with and the variants to load. */
@@ -305,6 +306,7 @@ export function graphTrial({ seed, steps }, target) {
   const choose = dice.chance(0.05) ? (candidates) => dice.pick(candidates) : undefined;
   const isInterpreted = trial.points <= MAX_INTERPRETED && seed % 4 === 0;
   trial.interpret = isInterpreted ? (passes) => new Dice(seed).pick(passes) : undefined;
+  if (target === 'webgpu') return { ...trial, options, choose, variants: [{ hasFeatures: dice.chance(0.5) }] };
   if (target === 'cuda') {
     const threadOrder = dice.pick(['forward', 'reverse', dice.seed()]);
     return {

@@ -3,10 +3,11 @@ import { exprsOfInstruction } from '../../../ir/instructions.ts';
 import type { Instruction, Kernel, Place, Program } from '../../../ir/program.ts';
 import type { Requirement } from '../../../ir/requirement.ts';
 import { endlessLoopParts } from '../../../support/errors.ts';
+import { braces, wrapList } from '../../gpu/emit/lines.ts';
 import type { HostSizes } from './host-sizes.ts';
 import type { KernelCode } from './kernel.ts';
 import { launchLines } from './launches.ts';
-import { braces, stringLiteral, wrapList } from './text.ts';
+import { stringLiteral } from './text.ts';
 
 // A program's body as the statements of a host function. All its sizes are in the array `dims`, the late ones after the symbols.
 

@@ -4,10 +4,10 @@ import { bytesOf } from '../../../ir/dtype.ts';
 import { Axis, type Expr } from '../../../ir/expr.ts';
 import { unflatten } from '../../../ir/shape.ts';
 import { coreDepthOf } from '../../../schedule/intrinsics.ts';
+import type { Evaluation } from '../../gpu/emit/evaluation.ts';
 import { swizzledIndices } from '../../gpu/swizzle.ts';
 import { CUDA } from '../device.ts';
 import type { WarpTile } from './lane-products.ts';
-import type { Evaluation } from './values.ts';
 
 // A fragment is a lane's four registers of an operand of `mma.sync`, one for each group and each half of the depth.
 // There, lane 4 * g + t has the bytes 4 * t to 4 * t + 3 of the group's row or column g.

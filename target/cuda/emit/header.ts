@@ -1,7 +1,7 @@
 import type { Port, Program } from '../../../ir/program.ts';
 import { printShape } from '../../../ir/shape.ts';
+import { commentText } from '../../gpu/emit/lines.ts';
 import { sessionDeclarations } from './session-header.ts';
-import { commentText } from './text.ts';
 
 /** The failures that any model can report: name, message. Their codes count from 1. */
 export const GENERAL_ERRORS = [

@@ -2,19 +2,16 @@ import { isFloat, isInteger } from '../../../ir/dtype.ts';
 import { type Cast, type Expr, isVar, type Size } from '../../../ir/expr.ts';
 import { isComparison } from '../../../ir/operations.ts';
 import { postOrder } from '../../../ir/traverse.ts';
+import { atom, type Code, call, prefix } from '../../gpu/emit/code.ts';
 import { Names } from './names.ts';
 import {
-  atom,
   binaryCode,
   bitwiseCode,
-  type Code,
-  call,
   castCode,
   conditional,
   infix,
   literal,
   onHost,
-  prefix,
   unaryCode,
   widened,
 } from './operations.ts';

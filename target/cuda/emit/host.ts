@@ -2,6 +2,7 @@ import { simplify } from '../../../ir/arith/simplify.ts';
 import type { Kernel, Port, Program } from '../../../ir/program.ts';
 import { volume } from '../../../ir/shape.ts';
 import { checksumOf } from '../../../support/checksum.ts';
+import { braces, wrapList } from '../../gpu/emit/lines.ts';
 import { CHECKSUM_NAMES, CHECKSUM_SOURCE, hexLiteral } from './checksum.ts';
 import { errorsOf, FIRST_FAULT, FIRST_SHAPE_ERROR, signatures } from './header.ts';
 import { HostSizes } from './host-sizes.ts';
@@ -9,7 +10,7 @@ import type { KernelCode } from './kernel.ts';
 import { launchLines } from './launches.ts';
 import { emitSession } from './session.ts';
 import { optionsType } from './session-header.ts';
-import { braces, stringLiteral, wrapList } from './text.ts';
+import { stringLiteral } from './text.ts';
 import { distinctSizes, reservedBytes } from './workspace.ts';
 
 /** The host's half of `model.cu`: what is private to it, and the C interface. */

@@ -9,14 +9,14 @@ import { loadsOf, usesAny } from '../../../ir/traverse.ts';
 import { exprsOf, statementsOf } from '../../../ir/traverse-stmt.ts';
 import { type Tile, tileOf, tilesOf } from '../../../schedule/analysis/match-intrinsic.ts';
 import { TENSOR_CORE_TILE } from '../../../schedule/intrinsics.ts';
+import type { Evaluation } from '../../gpu/emit/evaluation.ts';
+import { braces, commentText } from '../../gpu/emit/lines.ts';
 import { type Launch, TILE_ALIGNMENT } from '../../gpu/launch.ts';
 import { CUDA } from '../device.ts';
 import { fragmentLoad, LANE } from './fragments.ts';
 import { isLaneProduct, refuse, WarpLanes } from './lane-products.ts';
 import type { Names } from './names.ts';
 import { typeName } from './operations.ts';
-import { braces, commentText } from './text.ts';
-import type { Evaluation } from './values.ts';
 
 // In the loop nest, every lane of a warp has a whole copy of the accumulators that tensor cores update. Here the warp
 // gets one copy, as opaque fragments, so the loops that clear, merge and store the accumulators are replaced too.

@@ -1,9 +1,9 @@
-import { intervalOf, proves, simplify } from '../../../ir/arith/simplify.ts';
-import { isConstant, load, ramp, size as symbol } from '../../../ir/construct.ts';
+import { intervalOf } from '../../../ir/arith/simplify.ts';
+import { isConstant, size as symbol } from '../../../ir/construct.ts';
 import { estimateBytes, estimateVolume } from '../../../ir/estimate.ts';
 import type { Expr, Fault, Size } from '../../../ir/expr.ts';
 import type { Kernel } from '../../../ir/program.ts';
-import { dimension, flatIndex, sizesIn } from '../../../ir/shape.ts';
+import { sizesIn } from '../../../ir/shape.ts';
 import {
   BLOCK_AXES,
   type Buffer,
@@ -11,28 +11,19 @@ import {
   type GpuAxis,
   isGpuAxis,
   type Stmt,
-  store,
   THREAD_AXES,
   threadIndex,
 } from '../../../ir/stmt.ts';
-import { canFault, isSizeOnly, loadRewriter, nodesOf, rewriter } from '../../../ir/traverse.ts';
-import {
-  mapChildren,
-  mapOwnExprs,
-  mapStatements,
-  ownExprs,
-  readsOf,
-  splitAtLaunch,
-  statementsOf,
-  writesOf,
-} from '../../../ir/traverse-stmt.ts';
+import { canFault, nodesOf, rewriter } from '../../../ir/traverse.ts';
+import { ownExprs, readsOf, splitAtLaunch, statementsOf, writesOf } from '../../../ir/traverse-stmt.ts';
+import { withAddresses, withHostQuotients } from '../../gpu/emit/indices.ts';
+import { braces, commentText, indent, wrapList } from '../../gpu/emit/lines.ts';
+import { loopName, positionName } from '../../gpu/emit/names.ts';
 import { type Launch, launchOf } from '../../gpu/launch.ts';
-import { swizzledIndices } from '../../gpu/swizzle.ts';
 import { CUDA } from '../device.ts';
-import { loopName, Names, positionName } from './names.ts';
+import { Names } from './names.ts';
 import { divisorOf, typeName } from './operations.ts';
 import { StatementWriter } from './statements.ts';
-import { braces, commentText, indent, wrapList } from './text.ts';
 import { evaluation } from './values.ts';
 
 /** A `__global__` function. Its parameters are the kernel's buffers, the variables of `hostLoops`, `sizes`, `divisors`, and the fault word if any. */
@@ -55,34 +46,6 @@ const DIVISOR_BYTES = 12;
 
 /** Whether the blocks along grid axis `i` may be more than a launch can have. */
 export const mayExceedGrid = (extent: Expr, i: number): boolean => i > 0 && intervalOf(extent)[1] > CUDA.blocksInYAndZ;
-
-/** Global buffers are pointers, and take one index. Other buffers are arrays, and keep theirs, unless they are swizzled. */
-function withAddresses(stmt: Stmt): Stmt {
-  if (stmt.kind === 'for' && stmt.intrinsic) return stmt;
-  const position = (buffer: Buffer, indices: readonly Expr[]): readonly Expr[] => {
-    const { scope, shape } = buffer;
-    if (scope !== 'global') return swizzledIndices(buffer, indices);
-    const last = indices.at(-1);
-    if (last?.kind !== 'ramp') return [simplify(flatIndex(indices, shape))];
-    return [ramp(simplify(flatIndex(indices.with(-1, last.base), shape)), last.stride, last.lanes)];
-  };
-  const rewrite = loadRewriter(({ source }, indices) => load(source, position(source as Buffer, indices)));
-  const flat = mapOwnExprs(mapChildren(stmt, withAddresses), rewrite);
-  if (flat.kind !== 'store') return flat;
-  return store(flat.writes.map((write) => ({ ...write, indices: position(write.buffer, write.indices) })));
-}
-
-/** Leaves quotients of sizes to the host, where `(n + 3) / 4` cannot overflow and is worked out once. */
-function withHostQuotients(nest: Stmt): Stmt {
-  const isQuotient = (expr: Expr): boolean =>
-    expr.kind === 'binary' && expr.op === 'floorDiv' && expr.isIndex && isSizeOnly(expr);
-  const rewrite = rewriter({
-    before: (expr) => (isQuotient(expr) && proves(expr.ge(0)) ? dimension(expr) : undefined),
-  });
-  return mapStatements(nest, (stmt) =>
-    stmt.kind === 'if' || (stmt.kind === 'for' && !isGpuAxis(stmt.mode)) ? mapOwnExprs(stmt, rewrite) : stmt,
-  );
-}
 
 /** The fewest registers that a thread should get, and what it needs beside its arrays: with a loop, and without one. */
 const REGISTERS = { looping: { least: 128, beside: 56 }, straight: { least: 80, beside: 24 } };

@@ -1,10 +1,11 @@
 import type { Expr } from '../../../ir/expr.ts';
 import type { Call, Place, Program } from '../../../ir/program.ts';
 import { dimension } from '../../../ir/shape.ts';
+import { braces, commentText, wrapList } from '../../gpu/emit/lines.ts';
 import { CUDA } from '../device.ts';
 import type { HostSizes } from './host-sizes.ts';
 import { type KernelCode, mayExceedGrid } from './kernel.ts';
-import { braces, commentText, withoutTrailingOnes, wrapList } from './text.ts';
+import { withoutTrailingOnes } from './text.ts';
 import { FAULT_BYTES } from './workspace.ts';
 
 /** As many addresses as `write_addresses` takes at once. */

@@ -2,6 +2,7 @@ import type { Fault } from '../../../ir/expr.ts';
 import type { Kernel, Program } from '../../../ir/program.ts';
 import type { LaunchInfo } from '../../../runtime/manifest.ts';
 import { quote, TopiError } from '../../../support/errors.ts';
+import { commentText, wrapList } from '../../gpu/emit/lines.ts';
 import { emitHeader, FIRST_FAULT, INTERFACE } from './header.ts';
 import { emitHost } from './host.ts';
 import { emitKernel, type KernelCode } from './kernel.ts';
@@ -9,7 +10,7 @@ import { listLaunches } from './launch-list.ts';
 import { Names } from './names.ts';
 import { helpersFor } from './prelude.ts';
 import { SESSION_INTERFACE } from './session-header.ts';
-import { commentText, withoutTrailingOnes, wrapList } from './text.ts';
+import { withoutTrailingOnes } from './text.ts';
 import { workspaceBytes } from './workspace.ts';
 
 export interface CudaCode {

@@ -1,4 +1,4 @@
-import { intervalOf, isNonNegative, mayWrap, polynomialOf } from '../../../ir/arith/simplify.ts';
+import { intervalOf } from '../../../ir/arith/simplify.ts';
 import { isConstant } from '../../../ir/construct.ts';
 import {
   bytesOf,
@@ -11,26 +11,14 @@ import {
   type Scalar,
 } from '../../../ir/dtype.ts';
 import { type Binary, type BinaryOp, type Cast, type Expr, FLOAT_FUNCTIONS, type Unary } from '../../../ir/expr.ts';
-import { isComparison, isDivision } from '../../../ir/operations.ts';
+import { isComparison } from '../../../ir/operations.ts';
 import { INFIX, shortestFloat32 } from '../../../ir/print-expr.ts';
 import { isSizeOnly } from '../../../ir/traverse.ts';
+import { atom, type Code, call, PREFIX, prefix, signed, within } from '../../gpu/emit/code.ts';
+import { isPlainDivision, staysInRange } from '../../gpu/emit/indices.ts';
 import type { Helper } from './prelude.ts';
 
-/** A C expression of exactly its operation's type, and how tightly it binds. */
-export interface Code {
-  readonly text: string;
-  readonly precedence: number;
-}
-
 const C_INFIX: typeof INFIX = { ...INFIX, floorDiv: INFIX.div, truncDiv: INFIX.div, truncMod: INFIX.floorMod };
-const PREFIX = 6;
-const ATOM = 7;
-
-export const atom = (text: string): Code => ({ text, precedence: ATOM });
-const within = ({ text, precedence }: Code, context: number): string => (precedence < context ? `(${text})` : text);
-export const call = (name: string, ...operands: readonly Code[]): Code =>
-  atom(`${name}(${operands.map(({ text }) => text).join(', ')})`);
-export const prefix = (symbol: string, a: Code): Code => ({ text: symbol + within(a, ATOM), precedence: PREFIX });
 
 /** C's own operator for `op`. */
 export function infix(op: BinaryOp, a: Code, b: Code): Code {
@@ -61,8 +49,6 @@ export const widened = (dtype: DType, a: Code): Code =>
 const rounded = (dtype: DType, a: Code, from = 'float'): Code =>
   isHalf(dtype) ? call(`__${from}2${dtype === 'float16' ? 'half' : 'bfloat16'}`, a) : a;
 
-const signed = (text: string): Code => ({ text, precedence: text[0] === '-' ? PREFIX : ATOM });
-
 export function literal(value: Scalar, dtype: DType): Code {
   if (dtype === 'bool') return atom(String(value === 1));
   if (isFloat(dtype)) return floatLiteral(value as number, dtype);
@@ -80,15 +66,6 @@ function floatLiteral(value: number, dtype: DType): Code {
   }
   const digits = Object.is(value, -0) ? '-0' : dtype === 'float64' ? String(value) : shortestFloat32(value);
   return rounded(dtype, signed(`${digits}${/[.e]/.test(digits) ? '' : '.0'}${dtype === 'float64' ? '' : 'f'}`));
-}
-
-/** Overflow of a signed type is undefined in C, so its operators serve only where there can be none. */
-const staysInRange = (expr: Expr): boolean => expr.isIndex && !mayWrap(polynomialOf(expr));
-
-/** Whether `expr` divides indices that are not negative, so that flooring and truncating agree. */
-function isPlainDivision(expr: Binary): boolean {
-  const { op, a, b } = expr;
-  return isDivision(op) && expr.isIndex && staysInRange(a) && isNonNegative(polynomialOf(a)) && intervalOf(b)[0] >= 0;
 }
 
 /** The size that `expr` divides an index by, if the host can prepare that as a `Divisor`. */

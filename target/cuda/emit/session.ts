@@ -4,12 +4,12 @@ import type { Size } from '../../../ir/expr.ts';
 import { sizesSetBy } from '../../../ir/instructions.ts';
 import type { Kernel, Program, State } from '../../../ir/program.ts';
 import { volume } from '../../../ir/shape.ts';
+import { braces } from '../../gpu/emit/lines.ts';
 import { type BodyContext, bodyLines, checkLines } from './body.ts';
 import { HostSizes } from './host-sizes.ts';
 import type { KernelCode } from './kernel.ts';
 import { sessionSignatures } from './session-header.ts';
 import { SESSION_FUNCTIONS, SESSION_NAMES, SESSION_TYPES } from './session-support.ts';
-import { braces } from './text.ts';
 import { FAULT_BYTES, reservedBytes } from './workspace.ts';
 
 // A model with a body learns its sizes as it runs, so the caller cannot give it all its memory first. A session owns that

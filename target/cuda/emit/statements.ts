@@ -17,15 +17,17 @@ import { loadsOf, postOrder, rewriter } from '../../../ir/traverse.ts';
 import { exprsOf, mapExprs, readsAny, statementsOf, writesOf } from '../../../ir/traverse-stmt.ts';
 import { productStep } from '../../../schedule/accumulation.ts';
 import { exchangesOf } from '../../gpu/all-reduce.ts';
+import { type Evaluation, isLazy } from '../../gpu/emit/evaluation.ts';
+import { braces, indent } from '../../gpu/emit/lines.ts';
+import { loopName, positionName } from '../../gpu/emit/names.ts';
 import { type Launch, launchOf, TILE_ALIGNMENT, VECTOR_BYTES } from '../../gpu/launch.ts';
 import { CUDA } from '../device.ts';
 import { ACCUMULATOR_TYPE, IntrinsicWriter } from './intrinsics.ts';
-import { loopName, type Names, positionName } from './names.ts';
+import type { Names } from './names.ts';
 import { divisorOf, typeName } from './operations.ts';
 import type { Helper } from './prelude.ts';
 import { type DynamicShared, dynamicSharedOf } from './shared-memory.ts';
-import { braces, indent } from './text.ts';
-import { type Evaluation, evaluation, isLazy, type Surroundings } from './values.ts';
+import { evaluation, type Surroundings } from './values.ts';
 
 const firstLane = (index: Expr): Expr => (index.kind === 'ramp' ? index.base : index);
 

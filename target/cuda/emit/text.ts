@@ -1,3 +1,5 @@
+import { plainName } from '../../gpu/emit/names.ts';
+
 // The user's text on its way into C: as an identifier, a comment or a string, and never as code.
 
 const words = (text: string): string[] => text.trim().split(/\s+/);
@@ -16,20 +18,13 @@ const PREDEFINED = words(`
   nvcuda wmma L_ctermid L_cuserid L_tmpnam P_tmpdir`);
 
 const TAKEN = new Set([...KEYWORDS, ...PREDEFINED]);
-const MAX_LENGTH = 48;
 
 /** A legal identifier that stays as close to `name` as it can. */
 export function identifier(name: string): string {
-  const joined = (name.match(/[A-Za-z0-9]+/g) ?? ['v']).join('_').slice(0, MAX_LENGTH).replace(/_$/, '');
-  const plain = /^\d/.test(joined) ? `v${joined}` : joined;
+  const plain = plainName(name);
   // No list of macros and type names can be complete, so whatever is spelled like one gets a prefix.
   const mayBeMacro = /^([A-Z][A-Z0-9]{2}|[A-Z]{2}_|[A-Z]_[A-Z]|M_\d|cuda[A-Z])|_t$/.test(plain);
   return mayBeMacro ? `v_${plain}_v` : TAKEN.has(plain) ? `${plain}_v` : plain;
-}
-
-/** `text` on one line, unable to end a comment of either kind or to continue it onto the next line. */
-export function commentText(text: string): string {
-  return text.replace(/[\p{C}\p{Zl}\p{Zp}\\]|\*(?=\/)|(?<=\/)\*|\?(?=\?)/gu, '_');
 }
 
 /** A C string literal that holds `text` as UTF-8. */
@@ -40,25 +35,6 @@ export function stringLiteral(text: string): string {
     return byte >= 32 && byte < 127 ? character : `\\${byte.toString(8).padStart(3, '0')}`;
   });
   return `"${escaped.join('')}"`;
-}
-
-export const indent = (lines: readonly string[]): string[] => lines.map((line) => line && `  ${line}`);
-
-/** `head { body }`, over several lines. */
-export const braces = (head: string, body: readonly string[]): string[] => [`${head} {`.trim(), ...indent(body), '}'];
-
-const LINE_WIDTH = 116;
-
-/** `open`, the items with commas between them, and `close`, broken into lines where they grow too long. */
-export function wrapList(open: string, items: readonly string[], close: string, continuation = '    '): string[] {
-  const lines = [open];
-  items.forEach((item, i) => {
-    const text = item + (i + 1 < items.length ? ',' : '');
-    if (i > 0 && lines[lines.length - 1].length + text.length >= LINE_WIDTH) lines.push(continuation + text);
-    else lines[lines.length - 1] += i > 0 ? ` ${text}` : text;
-  });
-  lines[lines.length - 1] += close;
-  return lines;
 }
 
 /** The extents of a grid or a block as CUDA writes them, without the 1s at the end. */

@@ -25,18 +25,20 @@ function checkThreads(nest: Stmt, device: Device): void {
   for (const loop of threads) {
     const { extent } = loop.variable;
     const most = loop.mode === 'threadIdx.z' ? device.threadsInZ : device.threads;
-    if ((constantOf(extent) ?? Infinity) <= most) continue;
-    refuse(
+    const known = constantOf(extent) ?? Infinity;
+    if (known <= most) continue;
+    const message =
       `${axisOf(loop)} has the extent ${extent}, and ${loop.mode} takes a constant of at most ${most}; ` +
-        `split it by a factor such as ${most / 4}, and bind the inner part`,
-    );
+      `split it by a factor such as ${most / 4}, and bind the inner part`;
+    throw known < Infinity ? new TooLarge(message, known / most) : new TopiError('schedule', message);
   }
   const count = launchOf(nest).threads;
   if (count > device.threads) {
     const parts = threads.map(({ variable, mode }) => `${variable.extent} for ${quote(variable.name)} on ${mode}`);
-    refuse(
+    throw new TooLarge(
       `${describeNest(nest)} has ${count} threads in a block (${parts.join(', ')}), and the limit is ${device.threads}; ` +
         'use smaller factors, or bind one of these axes to a block index',
+      count / device.threads,
     );
   }
 }

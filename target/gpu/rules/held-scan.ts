@@ -111,7 +111,7 @@ export const heldScanRule = (device: Device): Rule => ({
     const enough = areFixed(rows) ? pointsIn(rows) / (2 * FULL_GRID) : Infinity;
     const usual = 2 ** Math.floor(Math.log2(Math.max(1, Math.min(most, Math.max(enough, 256 / length)))));
     const rowsPerBlock = knob('rowsPerBlock', usual, [1, 2, 4, 8, 16, 32, 64, 128]);
-    const fitting = powerOfTwoWithin((rowsPerBlock * length) / 8, device.warp, isShared ? 1024 : 256);
+    const fitting = powerOfTwoWithin((rowsPerBlock * length) / 8, device.warp, isShared ? device.threads : 256);
     const threads = Math.max(knob('threads', fitting, THREAD_COUNTS), isShared ? 1 : rowsPerBlock);
 
     const shape = isShared ? [threads] : [rowsPerBlock, threads / rowsPerBlock];

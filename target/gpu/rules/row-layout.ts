@@ -86,7 +86,11 @@ export function rowLayoutFor(
     // Half a warp of rows still reads whole sectors, and makes twice the blocks.
     const isSparse = widest === 1 && length >= 256 && rows > 4 * FULL_GRID && rows <= device.warp * FULL_GRID;
     const rowsPerBlock = powerOfTwoWithin(rows, 1, isSparse ? device.warp / 2 : device.warp);
-    const usual = powerOfTwoWithin(length / 8, 1, rows / widest >= FULL_GRID * 256 ? 1 : 512 / rowsPerBlock);
+    const usual = powerOfTwoWithin(
+      length / 8,
+      1,
+      rows / widest >= FULL_GRID * 256 ? 1 : Math.min(512, device.threads) / rowsPerBlock,
+    );
     const threadsPerRow = knob('threadsPerRow', usual, [1, 2, 4, 8, 16]);
     return {
       rowsPerBlock: threadsPerRow === 1 && rows > device.warp ? 4 * rowsPerBlock : rowsPerBlock,

@@ -1,16 +1,13 @@
-import { exprsOfInstruction } from '../../ir/instructions.ts';
-import type { Instruction, Place, Program } from '../../ir/program.ts';
-import type { InstructionInfo, PlaceInfo } from '../../runtime/manifest.ts';
-import { describeRequirement } from '../manifest.ts';
-import type { SizeWriter } from '../size-writer.ts';
+import { exprsOfInstruction } from '../ir/instructions.ts';
+import type { Instruction, Kernel, Place, Program } from '../ir/program.ts';
+import type { InstructionInfo, PlaceInfo, ProgramInfo } from '../runtime/manifest.ts';
+import { describeRequirement, signatureOf } from './manifest.ts';
+import { SizeWriter } from './size-writer.ts';
 
-export const describePlace = (place: Place): PlaceInfo => [
-  place.kind,
-  place.kind === 'weight' ? place.offset : place.index,
-];
+const describePlace = (place: Place): PlaceInfo => [place.kind, place.kind === 'weight' ? place.offset : place.index];
 
 /** A program's body as JSON, for a runtime that interprets it. */
-export function describeBody({ body = [], calls }: Program, sizes: SizeWriter): InstructionInfo[] {
+function describeBody({ body = [], calls }: Program, sizes: SizeWriter): InstructionInfo[] {
   const { write, nameOf } = sizes;
   const positions = new Map(calls.map((call, i) => [call, i]));
   const describe = (instruction: Instruction): InstructionInfo => {
@@ -44,4 +41,27 @@ export function describeBody({ body = [], calls }: Program, sizes: SizeWriter): 
     }
   };
   return body.map(describe);
+}
+
+/** What a runtime in JavaScript needs in order to run `program`. Its signature replaces the common manifest's. */
+export function describeProgram<Emitted, Described>(
+  program: Program,
+  functions: ReadonlyMap<Kernel, Emitted>,
+  describe: (kernel: Kernel, emitted: Emitted, sizes: SizeWriter) => Described,
+): ProgramInfo<Described> {
+  const sizes = new SizeWriter(program.symbols);
+  const positions = new Map([...functions.keys()].map((kernel, i) => [kernel, i]));
+  return {
+    ...signatureOf(program, sizes),
+    weightBytes: program.weights.length,
+    slots: program.slots.map((choices) => sizes.largest(choices)),
+    functions: [...functions].map(([kernel, emitted]) => describe(kernel, emitted, sizes)),
+    calls: program.calls.map(({ kernel, group, args }) => ({
+      function: positions.get(kernel) as number,
+      kernel: group,
+      args: args.map(describePlace),
+    })),
+    faults: program.faults,
+    ...(program.body && { body: describeBody(program, sizes) }),
+  };
 }

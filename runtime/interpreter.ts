@@ -1,12 +1,10 @@
-import { endlessLoopParts, TopiError } from '../../support/errors.ts';
-import type { InstructionInfo, PlaceInfo, RequirementInfo, WasmProgram } from '../manifest.ts';
-import { ChangingSizes } from '../sizes.ts';
-import { callKernel, type Engine, faultIn } from './engine.ts';
-import { type Block, emptyBlock, exchange, Heap } from './heap.ts';
-import { aligned, WEIGHTS_ADDRESS } from './layout.ts';
+import { endlessLoopParts, TopiError } from '../support/errors.ts';
+import type { InstructionInfo, PlaceInfo, ProgramInfo, RequirementInfo } from './manifest.ts';
+import type { Processor } from './processor.ts';
+import { ChangingSizes } from './sizes.ts';
 
-/** Does one instruction, and gives the position of the next if that is not the one after it. */
-type Operation = (() => void) | (() => number | undefined);
+/** Does one instruction. It may give the position of the next, or a promise that it will have been done. */
+type Operation = (() => void) | (() => number | Promise<void> | undefined);
 type Of<Kind> = Extract<InstructionInfo, { readonly kind: Kind }>;
 
 const MAX_SIZE = 2 ** 31 - 1;
@@ -30,56 +28,61 @@ function withoutRepeats(instructions: readonly InstructionInfo[]): InstructionIn
 }
 
 /** Runs the body of a program. Its instructions become a flat list with jumps, so that a run can pause and go on. */
-export class Interpreter {
-  readonly heap: Heap;
+export class Interpreter<Block> {
+  readonly processor: Processor<Block>;
   readonly sizes: ChangingSizes;
   readonly places: Readonly<Record<'input' | 'output' | 'slot', readonly Block[]>>;
   /** Throws unless the sizes meet what the model asks before a run. */
   readonly checkRequirements: () => void;
   /** Gives each extent of each output at the moment. */
   readonly outputShapes: readonly (readonly (() => number)[])[];
-  readonly #program: WasmProgram;
-  readonly #engine: Engine;
-  readonly #scratch: Block;
+  readonly #program: ProgramInfo<unknown>;
   readonly #operations: Operation[] = [];
   #position = 0;
   #turns = 0;
   #maxTurns = 0;
-  #times: number[] | undefined;
 
-  constructor(program: WasmProgram, engine: Engine) {
+  constructor(program: ProgramInfo<unknown>, processor: Processor<Block>) {
     this.#program = program;
-    this.#engine = engine;
-    this.heap = new Heap(engine.memory, WEIGHTS_ADDRESS + aligned(program.weightBytes));
+    this.processor = processor;
     this.sizes = new ChangingSizes(program.sharedSizes);
-    const blocks = (list: readonly unknown[]): Block[] => list.map(() => emptyBlock(this.heap.start));
+    const blocks = (list: readonly unknown[]): Block[] => list.map(() => processor.empty());
     this.places = { input: blocks(program.inputs), output: blocks(program.outputs), slot: blocks(program.slots) };
-    this.#scratch = emptyBlock(this.heap.start);
     this.checkRequirements = this.#check(program.requirements);
     this.outputShapes = program.outputs.map(({ shape }) => shape.map((dim) => this.sizes.compile(dim)));
     for (const instruction of withoutRepeats(program.body ?? [])) this.#add(instruction);
   }
 
   begin(maxTurns: number, times?: number[]): void {
-    this.heap.words.fill(0, 0, 2);
+    this.processor.begin(times);
     this.#position = this.#turns = 0;
     this.#maxTurns = maxTurns;
-    this.#times = times;
   }
 
-  /** Goes on to the end and gives true; or stops after the first turn of a loop that ends later than `deadline`. */
-  proceed(deadline?: number): boolean {
+  /**
+   * Goes on to the end and gives nothing, or else gives what to wait for before it is called again: the processor, or after
+   * a turn of a loop that ends later than `deadline`, the event loop.
+   */
+  proceed(deadline?: number): Promise<void> | undefined {
     const operations = this.#operations;
     while (this.#position < operations.length) {
-      const here = this.#position;
-      this.#position = (operations[here]() as number | undefined) ?? here + 1;
-      if (this.#position < here && deadline !== undefined && Date.now() >= deadline) return false;
+      const here = this.#position++;
+      const next = operations[here]() as number | Promise<void> | undefined;
+      if (next === undefined) continue;
+      if (typeof next !== 'number') return next;
+      this.#position = next;
+      if (next < here && deadline !== undefined && Date.now() >= deadline) return this.#pause();
     }
-    return true;
+    return undefined;
+  }
+
+  async #pause(): Promise<void> {
+    await this.processor.settle();
+    await new Promise((resolve) => setTimeout(resolve));
   }
 
   #blockAt([kind, at]: PlaceInfo): Block {
-    return kind === 'weight' ? emptyBlock(WEIGHTS_ADDRESS + at) : this.places[kind][at];
+    return kind === 'weight' ? this.processor.weightAt(at) : this.places[kind][at];
   }
 
   #add(instruction: InstructionInfo): void {
@@ -104,23 +107,27 @@ export class Interpreter {
   }
 
   #simple(instruction: Exclude<InstructionInfo, Of<'if' | 'while'>>): Operation {
-    const { heap, sizes } = this;
+    const { processor, sizes } = this;
     switch (instruction.kind) {
-      case 'call':
-        return this.#call(instruction.call);
+      case 'call': {
+        const args = this.#program.calls[instruction.call].args.map((place) => this.#blockAt(place));
+        return processor.caller(instruction.call, args, sizes);
+      }
       case 'check':
         return this.#check(instruction.requirements);
       case 'reserve': {
         const [block, bytes] = [this.#blockAt(instruction.place), sizes.compile(instruction.bytes)];
-        return () => heap.grow(block, bytes());
+        return () => processor.grow(block, bytes());
       }
       case 'read': {
         const block = this.#blockAt(instruction.from);
+        const set = (value: number | bigint): void => {
+          if (value < 0 || value > MAX_SIZE) throw new TopiError('shape', `${instruction.message}, not ${value}`);
+          sizes.set(instruction.size, Number(value));
+        };
         return () => {
-          const at = block.address / 4;
-          if (heap.words[at + 1] === 0 && heap.words[at] <= MAX_SIZE)
-            return sizes.set(instruction.size, heap.words[at]);
-          throw new TopiError('shape', `${instruction.message}, not ${heap.view(block, 'int64', []).data[0]}`);
+          const value = processor.integerIn(block);
+          return typeof value === 'object' ? value.then(set) : set(value);
         };
       }
       case 'assign': {
@@ -132,7 +139,7 @@ export class Interpreter {
       }
       case 'move': {
         const [to, from] = [this.#blockAt(instruction.to), this.#blockAt(instruction.from)];
-        return () => exchange(to, from);
+        return () => processor.exchange(to, from);
       }
       case 'append':
         return this.#append(instruction);
@@ -156,45 +163,8 @@ export class Interpreter {
     const formulas = (['rows', 'kept', 'added', 'pitch'] as const).map((key) => this.sizes.compile(instruction[key]));
     return () => {
       const [rows, kept, added, pitch] = formulas.map((formula) => formula());
-      this.heap.grow(to, rows * pitch, kept);
-      for (let row = 0; row < rows && added > 0; row++) {
-        const source = from.address + row * added;
-        this.heap.bytes.copyWithin(to.address + row * pitch + kept, source, source + added);
-      }
-    };
-  }
-
-  #call(position: number): Operation {
-    const { heap } = this;
-    const engine = this.#engine;
-    const { args, kernel, function: index } = this.#program.calls[position];
-    const described = this.#program.functions[index];
-    const blocks = args.map((place) => this.#blockAt(place));
-    const [tasks, scratchBytes, ...sizes] = [described.tasks, described.scratchBytes, ...described.sizes].map((size) =>
-      this.sizes.compile(size),
-    );
-    const record = emptyBlock(heap.start);
-    heap.grow(record, 4 * (blocks.length + sizes.length));
-    let isFirst = true;
-    return () => {
-      // A group may have a kernel for few rows and one for many, of which a run needs one.
-      const count = tasks();
-      if (count === 0) return;
-      const scratchStride = aligned(scratchBytes());
-      heap.grow(this.#scratch, scratchStride * (engine.pool?.threads ?? 1));
-      let [at, isNew] = [record.address / 4, isFirst];
-      for (const { address } of blocks) heap.words[at++] = address;
-      for (const size of sizes) {
-        const value = size();
-        isNew ||= heap.words[at] !== value;
-        heap.words[at++] = value;
-      }
-      const start = this.#times ? performance.now() : 0;
-      const call = { function: index, argsAddress: record.address | 0, tasks: count };
-      callKernel(engine, call, { scratchAddress: this.#scratch.address, scratchStride }, isFirst, isNew);
-      isFirst = false;
-      if (this.#times) this.#times[kernel] += performance.now() - start;
-      if (heap.words[0] !== 0) throw faultIn(engine.memory, this.#program.faults);
+      this.processor.grow(to, rows * pitch, kept);
+      this.processor.copyRows(to, from, { count: rows, length: added, start: kept, toPitch: pitch, fromPitch: added });
     };
   }
 }
