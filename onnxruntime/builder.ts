@@ -1,11 +1,14 @@
 import { compilerDigest } from '#compiler-digest';
 import type { TensorValue } from '../ir/dtype.ts';
-import { readerOf } from '../runtime/files.ts';
+import { asBytes, readerOf } from '../runtime/files.ts';
 import { WEIGHTS_FILE } from '../runtime/manifest.ts';
+import type { Model } from '../runtime/model.ts';
 import { hasRelaxedSimd, miscomputes } from '../runtime/wasm/features.ts';
 import { threadLimit } from '../runtime/wasm/host.ts';
 import { loadWasm } from '../runtime/wasm/load.ts';
 import { workerScript } from '../runtime/wasm/team.ts';
+import { sharedDevice } from '../runtime/webgpu/device.ts';
+import { loadWebGpu } from '../runtime/webgpu/load.ts';
 import { quote, TopiError } from '../support/errors.ts';
 import { type BuildFiles, Cache } from './cache/cache.ts';
 import type { Build, Outcome } from './compiler/protocol.ts';
@@ -35,7 +38,19 @@ function simdKinds(mayRelax: boolean): boolean[] {
   return miscomputes({ relaxedDot: true }) ? [false, true] : [true];
 }
 
+/** Whether the session runs on WebGPU. Throws if it must, and cannot. */
+async function usesGpu({ webGpu, warn }: Settings, { moduleUrl }: Platform): Promise<boolean> {
+  try {
+    return webGpu !== undefined && Boolean(await sharedDevice(moduleUrl));
+  } catch (error) {
+    if (webGpu === 'required') throw error;
+    warn(`the model runs as WebAssembly on the CPU, since ${(error as Error).message.split(';')[0]}`);
+    return false;
+  }
+}
+
 interface Parts {
+  readonly isForGpu: boolean;
   readonly platform: Platform;
   readonly settings: Settings;
   readonly cache: Cache;
@@ -57,6 +72,7 @@ export class Builder {
 
   static async open(model: ModelFile, settings: Settings, platform: Platform): Promise<Builder> {
     const { cache: place, cacheBytes, externalData, overrides } = settings;
+    const isForGpu = await usesGpu(settings, platform);
     const store = place ? platform.storeAt(place === true ? undefined : place, cacheBytes) : undefined;
     const cache = new Cache(store, settings.warn);
     const key = await cache.keyOf(async () => [compilerDigest, await model.digest()]);
@@ -68,7 +84,14 @@ export class Builder {
     const dataFiles = await Promise.all(
       description.dataFiles.map((name) => dataFile(name, model, externalData, platform.open)),
     );
-    return new Builder(withOverrides(description, overrides), { platform, settings, cache, model, dataFiles });
+    return new Builder(withOverrides(description, overrides), {
+      platform,
+      settings,
+      cache,
+      model,
+      dataFiles,
+      isForGpu,
+    });
   }
 
   warn(message: string): void {
@@ -82,10 +105,10 @@ export class Builder {
 
   /** The version for `known`, or what else must be known. */
   async build(known: Specialisation): Promise<Loaded | Question> {
-    const { platform, settings, cache, model, dataFiles } = this.#parts;
+    const { platform, settings, cache, model, dataFiles, isForGpu } = this.#parts;
     const relaxed = simdKinds(settings.relaxed);
     const digests = (): Promise<string[]> => Promise.all([model, ...dataFiles].map((file) => file.digest()));
-    const key = await cache.keyOf(async () => [compilerDigest, await digests(), known, relaxed]);
+    const key = await cache.keyOf(async () => [compilerDigest, await digests(), known, relaxed, isForGpu]);
     const cached = await cache.read<Outcome>(key);
     try {
       if (cached) return await this.#use(cached.record, cached.files);
@@ -93,7 +116,12 @@ export class Builder {
       // The loader has found a file missing or damaged, unless it says otherwise.
       if (error instanceof TopiError && error.code !== 'artifact') throw error;
     }
-    const { outcome, files } = await platform.compiler.compile(model, dataFiles, { known, relaxed }, settings);
+    const { outcome, files } = await platform.compiler.compile(
+      model,
+      dataFiles,
+      { known, relaxed, isForGpu },
+      settings,
+    );
     const [used] = await Promise.all([
       this.#use(outcome, {
         module: async (file) => files.get(file)?.[0] as BufferSource,
@@ -106,16 +134,29 @@ export class Builder {
 
   async #use(outcome: Outcome, files: BuildFiles): Promise<Loaded | Question> {
     if ('refusal' in outcome) return this.#explained(outcome);
-    const { threads, relaxed } = this.#parts.settings;
-    const options = { threads: threads || usualThreads(outcome), relaxed };
-    const model = await loadWasm(outcome, { ...files, workerScript: workerScript() }, options);
-    if (model.threads < threads) this.warn(`it runs on fewer than ${threads} threads: ${model.threadsReason}`);
+    const model = await this.#load(outcome, files);
     const names = this.description.inputs.map(({ name }) => name);
     const taken = outcome.inputs.map(({ name }) => names.indexOf(name));
     return {
       run: (values) => model.run(Object.fromEntries(taken.map((i) => [names[i], values[i]]))),
       dispose: () => model.dispose(),
     };
+  }
+
+  async #load(build: Build, files: BuildFiles): Promise<Model> {
+    if (build.target === 'webgpu') {
+      const read = async (file: string): Promise<Uint8Array> => {
+        if (file !== WEIGHTS_FILE) return asBytes(await files.module(file), file);
+        const bytes = new Uint8Array(build.weightBytes);
+        return bytes.subarray(0, await files.weights([bytes]));
+      };
+      return loadWebGpu(build, read, this.#parts.platform.moduleUrl);
+    }
+    const { threads, relaxed } = this.#parts.settings;
+    const options = { threads: threads || usualThreads(build), relaxed };
+    const model = await loadWasm(build, { ...files, workerScript: workerScript() }, options);
+    if (model.threads < threads) this.warn(`it runs on fewer than ${threads} threads: ${model.threadsReason}`);
+    return model;
   }
 
   #explained(question: Question): Question {

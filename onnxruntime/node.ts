@@ -39,6 +39,7 @@ async function open(location: string | URL): Promise<ModelFile> {
 
 export const InferenceSession = sessionFactory({
   compiler: new Compiler(startWorker),
+  moduleUrl: import.meta.url,
   open,
   storeAt: (folder, limit) => new DiskStore(folder ?? usualFolder(), limit),
 });

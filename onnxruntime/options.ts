@@ -12,6 +12,8 @@ export interface Settings extends Readonly<TopiSettings> {
   /** 0 leaves the choice to the session. */
   readonly threads: number;
   readonly relaxed: boolean;
+  /** Whether to run on WebGPU, and if so whether the CPU may stand in where there is no device. */
+  readonly webGpu?: 'required' | 'preferred';
   readonly warn: (message: string) => void;
 }
 
@@ -72,7 +74,7 @@ function refuseUnsupported(options: InferenceSession.SessionOptions): void {
   if (optimizedModelFilePath)
     throw unsupported('optimizedModelFilePath', 'no ONNX file is written; leave it out, as compiled models are cached');
   if ((isObject(location) ? Object.values(location) : [location ?? 'cpu']).some((place) => !/^cpu/.test(place)))
-    throw unsupported('preferredOutputLocation', 'models run on the CPU, and their outputs lie there; leave it out');
+    throw unsupported('preferredOutputLocation', "a session's outputs lie on the CPU; leave it out");
   for (const [key, value] of flattened(extra ?? {})) {
     if (value !== (NEUTRAL_EXTRAS.get(key) ?? value))
       throw unsupported(`extra.${key}`, 'it would change the results; leave it out');
@@ -99,7 +101,8 @@ export function settingsFrom(options: InferenceSession.SessionOptions = {}): Set
   };
   for (const key of Object.keys(options)) if (!KNOWN.has(key)) warn(`a session has no option ${quote(key)}`);
   const names = providers.map((provider) => provider?.name ?? provider);
-  if (names.length > 0 && !names.some((name) => CPU_PROVIDERS.includes(name)))
+  const usable = names.filter((name) => name === 'webgpu' || CPU_PROVIDERS.includes(name));
+  if (names.length > 0 && usable.length === 0)
     warn(`the model runs as WebAssembly on the CPU, although "executionProviders" asks for ${names.join(' or ')}`);
   return {
     ...env.topi,
@@ -109,6 +112,7 @@ export function settingsFrom(options: InferenceSession.SessionOptions = {}): Set
       count('intraOpNumThreads', options.intraOpNumThreads ?? 0) ||
       count('env.wasm.numThreads', env.wasm.numThreads ?? 0),
     relaxed: env.wasm.simd !== 'fixed',
+    ...(usable[0] === 'webgpu' && { webGpu: usable.every((name) => name === 'webgpu') ? 'required' : 'preferred' }),
     warn,
   };
 }

@@ -21,7 +21,8 @@ export type Files = ReadonlyMap<string, readonly Uint8Array[]>;
 
 const RECORD = 'json';
 /** A store may lie in a folder that has other files too. */
-export const isCacheFile = (name: string): boolean => /^[0-9a-f]{64}\.(json|weights\.bin|model\.[\w.]+)\b/.test(name);
+export const isCacheFile = (name: string): boolean =>
+  /^[0-9a-f]{64}\.(json|weights\.bin|kernels\.wgsl|model\.[\w.]+)\b/.test(name);
 
 /** Trimming lists the whole store, so it follows a process's first write, and then each such part of the limit. */
 const TRIMS_PER_LIMIT = 32;

@@ -1,6 +1,6 @@
 // The messages between a session and the worker that compiles for it.
 
-import type { WasmPackage } from '../../runtime/manifest.ts';
+import type { WasmManifest, WebGpuManifest } from '../../runtime/manifest.ts';
 import type { ErrorCode } from '../../support/errors.ts';
 import type { Files } from '../cache/cache.ts';
 import type { Description } from '../description.ts';
@@ -11,6 +11,8 @@ export interface Order {
   readonly known: Specialisation;
   /** Whether each variant that is wanted has relaxed SIMD. */
   readonly relaxed: readonly boolean[];
+  /** Asks for WebGPU. A model that it cannot take is still compiled to wasm. */
+  readonly isForGpu: boolean;
 }
 
 export interface Job {
@@ -20,7 +22,7 @@ export interface Job {
   readonly dataFiles: readonly Uint8Array[];
 }
 
-export type Build = WasmPackage;
+export type Build = WasmManifest | WebGpuManifest;
 export type Outcome = Build | Question;
 
 export interface Compiled {

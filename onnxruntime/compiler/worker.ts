@@ -3,11 +3,14 @@
 import { BARE_HOST } from '../../compile/host.ts';
 import { compile } from '../../compile/pipeline.ts';
 import { decodeModel } from '../../frontend/onnx/decode.ts';
+import type { Program } from '../../ir/program.ts';
 import { withFlags } from '../../support/advice.ts';
 import { TopiError } from '../../support/errors.ts';
 import { onWarning, sendWarningsTo, warn } from '../../support/warnings.ts';
+import type { TargetName } from '../../target/backends.ts';
 import { emitWasm } from '../../target/wasm/emit.ts';
 import { packageWasm } from '../../target/wasm/package.ts';
+import { webGpuBackend } from '../../target/webgpu/backend.ts';
 import { describe } from './describe.ts';
 import type { Compiled, Job, Order, Reply } from './protocol.ts';
 import { specialise } from './specialise.ts';
@@ -22,7 +25,26 @@ function forSessions(message: string): string {
   return flagged === message ? message : `${flagged} (when building ahead, with topi-build)`;
 }
 
-async function compiled({ model, dataFiles }: Job, { known, relaxed }: Order): Promise<Compiled> {
+/** A session loads the binaries itself, and needs no model.mjs. */
+const HOST = { ...BARE_HOST, standaloneRuntime: async () => '' };
+
+async function forWasm(program: Program, relaxed: readonly boolean[]): Promise<ReturnType<typeof packageWasm>> {
+  const variants = relaxed.flatMap((each) => [false, true].map((threads) => ({ relaxed: each, threads })));
+  return packageWasm(program, await emitWasm(program, { variants }), false, HOST);
+}
+
+/** ONNX Runtime too leaves to the CPU what a provider cannot do. */
+async function unlessBeyondWebGpu<T>(attempt: () => Promise<T>): Promise<T | undefined> {
+  try {
+    return await attempt();
+  } catch (error) {
+    if (!(error instanceof TopiError) || !['unsupported', 'limit'].includes(error.code)) throw error;
+    warn(`the model runs as WebAssembly on the CPU, since ${error.message.split(';')[0]}`);
+    return undefined;
+  }
+}
+
+async function compiled({ model, dataFiles }: Job, { known, relaxed, isForGpu }: Order): Promise<Compiled> {
   // An import that ends in a question is made again, and would say the same things again.
   const warnings = new Set<string>();
   const graph = onWarning(
@@ -34,12 +56,14 @@ async function compiled({ model, dataFiles }: Job, { known, relaxed }: Order): P
 
   const onProgress = (done: number, total: number): void =>
     reply({ kind: 'step', step: { phase: 'compiling', done, total } });
-  const { program, groups } = await compile(graph, { onProgress });
-  reply({ kind: 'step', step: { phase: 'emitting', done: groups.length, total: groups.length } });
-  const variants = relaxed.flatMap((each) => [false, true].map((threads) => ({ relaxed: each, threads })));
-  // A session loads the binaries itself, and needs no model.mjs.
-  const host = { ...BARE_HOST, standaloneRuntime: async () => '' };
-  const packaged = packageWasm(program, await emitWasm(program, { variants }), false, host);
+  const programFor = async (target: TargetName): Promise<Program> => {
+    const { program, groups } = await compile(graph, { target, onProgress });
+    reply({ kind: 'step', step: { phase: 'emitting', done: groups.length, total: groups.length } });
+    return program;
+  };
+  const packaged =
+    (isForGpu && (await unlessBeyondWebGpu(async () => webGpuBackend.emit(await programFor('webgpu'), {}, HOST)))) ||
+    (await forWasm(await programFor('wasm'), relaxed));
   const binaries = [...(await packaged.files())].flatMap(([name, contents]) =>
     typeof contents === 'string' ? [] : [[name, contents] as const],
   );

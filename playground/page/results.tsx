@@ -7,6 +7,7 @@ import type { Outcome } from './outcome.ts';
 const MAX_NAMED = 4;
 const HOW_TO_USE: Readonly<Record<TargetName, string>> = {
   wasm: "const model = await (await import('./model.mjs')).load()",
+  webgpu: "const model = await (await import('./model.mjs')).load()",
   cuda: 'nvcc -O2 -arch=native -c model.cu',
 };
 

@@ -157,10 +157,10 @@ test('options that cannot matter are accepted, and doubtful ones get a warning',
     extra: { session: { disable_prepacking: '1', set_denormal_as_zero: false } },
   };
   expect(await yOf(await sessionOf(PAIR, harmless))).toEqual([-1, 2]);
-  await sessionOf(PAIR, { executionProviders: ['webgpu'], logSeverityLevel: 3 });
+  await sessionOf(PAIR, { executionProviders: ['cuda'], logSeverityLevel: 3 });
   expect(seen.warnings).toEqual([]);
-  await sessionOf(PAIR, { executionProviders: ['webgpu'], freeDimensions: {} });
-  expect(seen.warnings).toEqual([expect.stringContaining('"freeDimensions"'), expect.stringContaining('webgpu')]);
+  await sessionOf(PAIR, { executionProviders: ['cuda'], freeDimensions: {} });
+  expect(seen.warnings).toEqual([expect.stringContaining('"freeDimensions"'), expect.stringContaining('cuda')]);
 });
 
 test.each([

@@ -1,4 +1,4 @@
-let gpu;
+let gpu = null;
 
 /** An adapter of Dawn's, or null if there is no driver. Each gives one device. */
 export async function requestAdapter() {

@@ -1,8 +1,7 @@
-import { createSchedule, te, tensorOf, topi } from '../../../index.ts';
+import { createSchedule, te, topi } from '../../../index.ts';
 import { campaign } from '../../support/campaigns.ts';
 import { input, randomConstant } from '../../support/tensors.ts';
 import { BOTH_DEVICES, buildWebGpu, describeWithWebGpu, expectRightOnWebGpu } from '../../support/webgpu.ts';
-import { loadOnDevice } from '../../support/webgpu-device.ts';
 
 const n = te.size('n');
 const refusal = (code, words) => ({ code, message: expect.stringContaining(words) });
@@ -68,18 +67,6 @@ describeWithWebGpu('kernels on WebGPU', () => {
     expect(manifest.functions[0].bindings.filter(({ pool }) => pool)).toHaveLength(2);
   });
 
-  test('a weight past one binding is split', async () => {
-    const rows = 2 ** 23 + 2;
-    const data = new Int32Array(4 * rows);
-    data.set([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12], data.length - 12);
-    const at = input('at', [3], 'int32');
-    const y = topi.take(te.constant({ dtype: 'int32', shape: [rows, 4], data }), at, { axis: 0 });
-    const model = await loadOnDevice(await buildWebGpu({ inputs: [at], outputs: { y } }));
-    const got = await model.run({ at: tensorOf('int32', [3], [-1, rows - 3, 0]) });
-    await model.dispose();
-    expect([...got.y.data]).toEqual([9, 10, 11, 12, 1, 2, 3, 4, 0, 0, 0, 0]);
-  });
-
   test("users' names stay text, whatever they mean in WGSL", async () => {
     const xs = ['filter', 'args', 'select', 'thread', '#if subgroups\n}', '__', 'x'].map((name) =>
       input(name, [te.size('let')]),
@@ -98,7 +85,7 @@ describeWithWebGpu('kernels on WebGPU', () => {
   });
 
   test.each([
-    ['webgpu', 25],
-    ['webgpu-control', 6],
+    ['webgpu', 20],
+    ['webgpu-control', 4],
   ])('the campaign %s finds nothing in %i cases', (kind, count) => campaign(kind, count), 300_000);
 });

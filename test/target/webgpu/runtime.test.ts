@@ -141,6 +141,22 @@ describeWithWebGpu('the WebGPU runtime', () => {
     real.destroy();
   });
 
+  // In a process of its own, since a checksum of so many bytes is slow in Jest's sandbox.
+  test('a weight past one binding is split', () => {
+    const script = `import { build, te, tensorOf, topi } from 'topi-ts';
+      const rows = 2 ** 23 + 2, data = new Int32Array(4 * rows), at = te.placeholder([3], { name: 'at', dtype: 'int32' });
+      data.set([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12], data.length - 12);
+      const y = topi.take(te.constant({ dtype: 'int32', shape: [rows, 4], data }), at, { axis: 0 });
+      const artifact = await build({ inputs: [at], outputs: { y } }, { target: 'webgpu' });
+      const got = await (await artifact.load()).run({ at: tensorOf('int32', [3], [-1, rows - 3, 0]) });
+      console.log(artifact.manifest.functions[0].bindings.length, got.y.data.join());`;
+    const { stdout } = spawnSync(process.execPath, ['--input-type=module', '-e', script], {
+      cwd: ROOT,
+      encoding: 'utf8',
+    });
+    expect(stdout).toBe('4 9,10,11,12,1,2,3,4,0,0,0,0\n');
+  });
+
   const USE = `import { load } from './model.mjs';
     const at = { dtype: 'int64', shape: [2], data: BigInt64Array.of(2n, 0n) };
     await load().then((model) => model.run({ at })).then(({ y }) => console.log(y.data.join()), (error) => console.log(error.message));`;
