@@ -48,7 +48,7 @@ const ALLOWED = {
   node: [...COMPILER, 'compile', 'target/manifest.ts', 'target/cuda'],
   tune: [...COMPILER, 'compile', 'node'],
   cli: [...COMPILER, 'topi', 'compile', 'node', 'tune'],
-  onnxruntime: [...COMPILER, 'compile', 'target/wasm', 'node/read-file.ts'],
+  onnxruntime: [...COMPILER, 'compile', 'target/webgpu', 'target/wasm', 'node/read-file.ts'],
   playground: [
     ...COMPILER,
     'portable.ts',
@@ -84,7 +84,7 @@ test.each(Object.keys(ALLOWED))('%s imports only the layers below it', (folder) 
 
 test('no code outside a backend goes by the name of a target', () => {
   const folders = Object.keys(ALLOWED).filter(
-    (folder) => !['target/cuda', 'target/wasm', 'target/webgpu', 'runtime'].includes(folder),
+    (folder) => !['target/cuda', 'target/wasm', 'target/webgpu', 'runtime', 'onnxruntime'].includes(folder),
   );
   const files = new Set(folders.flatMap((folder) => importsOf(folder).map(({ file }) => file)));
   expect(

@@ -6,18 +6,20 @@ import { ADAM, type Step } from './ours.ts';
 // jax-js on its wasm back end, with the whole step under `jit`. An operation consumes its operands, unless given their `ref`.
 
 type Method = 'add' | 'sub' | 'mul' | 'div' | 'neg' | 'reshape' | 'transpose' | 'sum' | 'mean';
-type JaxArray = Record<Method, (...operands: unknown[]) => JaxArray> & {
+export type JaxArray = Record<Method, (...operands: unknown[]) => JaxArray> & {
   readonly ref: JaxArray;
   readonly shape: number[];
   item(): number;
+  data(): Promise<Float32Array>;
+  dispose(): void;
 };
 type Functions<Name extends string> = Record<Name, (...operands: unknown[]) => JaxArray>;
 type Arrays = Record<string, JaxArray>;
 
-interface Jax {
-  readonly numpy: Functions<'array' | 'zeros' | 'matmul' | 'max' | 'sqrt' | 'square'>;
+export interface Jax {
+  readonly numpy: Functions<'array' | 'zeros' | 'matmul' | 'max' | 'sqrt' | 'square' | 'clip'>;
   readonly nn: Functions<'relu' | 'gelu' | 'softmax' | 'logSoftmax' | 'standardize'>;
-  readonly lax: Functions<'conv'>;
+  readonly lax: Functions<'conv' | 'convGeneralDilated'>;
   init(device: string): Promise<unknown>;
   defaultDevice(device: string): unknown;
   jit<F>(f: F): F;

@@ -1,4 +1,3 @@
-import { setTimeout as pause } from 'node:timers/promises';
 import type { Tensors } from '../../runtime/model.ts';
 import { firstDifference } from '../../tune/compare.ts';
 import { median } from '../../tune/timing.ts';
@@ -47,7 +46,7 @@ export async function race(
   const times = [...runners].map((): number[] => []);
   for (let turn = 0; turn <= laps; turn++) {
     for (const [i, runner] of [...runners.values()].entries()) {
-      if (threads > 1) await pause(100); // until the last runner's threads have stopped spinning
+      if (threads > 1) await new Promise((resolve) => setTimeout(resolve, 100)); // until the last runner's threads have stopped spinning
       const ms = await lap(runner);
       if (turn > 0) times[i].push(ms);
     }
