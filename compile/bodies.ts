@@ -55,10 +55,10 @@ export class BodyLowering implements Scope {
     return this.#standIns.get(tensor) ?? tensor;
   }
 
-  give(tensor: Tensor, sources: readonly Tensor[] = []): Tensor {
+  give(tensor: Tensor): Tensor {
     const memory = memoryFor(tensor);
     this.#owned.add(memory);
-    this.#parts.noteSources(tensor, sources);
+    this.#parts.noteContents(memory, tensor);
     this.replace(tensor, memory);
     return memory;
   }
@@ -72,7 +72,8 @@ export class BodyLowering implements Scope {
   }
 
   inner(body: Body, title: string, bound: ReadonlyMap<Tensor, Tensor> = new Map()): LoweredBody {
-    return new BodyLowering(this.#parts, [...this.#standIns, ...bound], [...this.#within, title]).lower(body);
+    const lowering = new BodyLowering(this.#parts, [...this.#standIns, ...bound], [...this.#within, title]);
+    return this.#parts.inside(() => lowering.lower(body));
   }
 
   /** `given` has the cuts that take the place of some stages, and `names` those of the results. */
@@ -141,6 +142,7 @@ export class BodyLowering implements Scope {
     );
     const results = wanted.map(memoryFor);
     const memory = new Map(lowered.outputs.map((output, i) => [output, results[i]]));
+    for (const [output, result] of memory) this.#parts.noteContents(result, output);
     const steps = lowered.steps.map((step) => ({
       ...step,
       args: step.args.map((tensor) => memory.get(tensor) ?? tensor),

@@ -37,7 +37,12 @@ export async function buildOn(host: Host, graph: Buildable, options: BuildOption
     history.record(...seen);
     hooks.onPass?.(...seen);
   };
-  const { program, groups, tunables } = await compile(graph, { ...options, knobs: tuned?.knobs, ...hooks, onPass });
+  const { program, groups, outputEdges, tunables } = await compile(graph, {
+    ...options,
+    knobs: tuned?.knobs,
+    ...hooks,
+    onPass,
+  });
   tuned?.warnUnlessUsed(tunables.map(({ key }) => key));
   const backend = backendOf(options.target);
   const emitted = await backend.emit(program, options, host);
@@ -48,6 +53,7 @@ export async function buildOn(host: Host, graph: Buildable, options: BuildOption
     language: backend.language,
     program,
     groups,
+    outputEdges,
     history,
     sizes: new SizeWriter(program.symbols),
     textOf: packaged.textOf,

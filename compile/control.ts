@@ -4,7 +4,7 @@ import type { Expr, Size } from '../ir/expr.ts';
 import { badSize, quote } from '../support/errors.ts';
 import { appendingTo } from '../te/appending.ts';
 import { ARM_NAMES, dependsOnShapes } from '../te/branch.ts';
-import type { Body, Branch, Control, Loop, SizeRead } from '../te/control.ts';
+import type { Branch, Control, Loop, SizeRead } from '../te/control.ts';
 import type { Tensor } from '../te/tensor.ts';
 import { type Cut, memoryFor, type Scope } from './cut.ts';
 import { type Code, sizeInBytes } from './link.ts';
@@ -24,13 +24,7 @@ function lowerRead({ name, inputs, sizes }: SizeRead, scope: Scope): Code {
 }
 
 function lowerBranch({ name, condition, arms, outputs, sizes }: Branch, scope: Scope): Code {
-  const bodies = arms.filter((arm): arm is Body => !('failure' in arm));
-  const memory = outputs.map((output, i) =>
-    scope.give(
-      output,
-      bodies.map(({ results }) => results[i]),
-    ),
-  );
+  const memory = outputs.map((output) => scope.give(output));
   const lowerArm = (arm: Branch['arms'][number], i: number): Code => {
     if ('failure' in arm) return failing(arm.failure);
     const title = `the ${ARM_NAMES[i]} branch of ${quote(name)}`;
@@ -74,7 +68,7 @@ function lowerLoop(loop: Loop, scope: Scope, copies: readonly Tensor[]): Code {
     ...assign(variables.sizes, initial.sizes),
     { kind: 'while', name, condition, body: [...turn.code, ...updates, ...assign(variables.sizes, body.extents)] },
     ...moves(
-      outputs.map((output, i) => scope.give(output, [body.results[i]])),
+      outputs.map((output) => scope.give(output)),
       memory,
     ),
     ...assign(sizes, variables.sizes),

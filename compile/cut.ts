@@ -29,8 +29,8 @@ export interface Cut {
 export interface Scope {
   /** What later parts read in place of a tensor that an earlier one has computed. */
   standIn(tensor: Tensor): Tensor;
-  /** Gives new memory for a tensor that a cut computes. `sources` are the tensors that it may be, for reports. */
-  give(tensor: Tensor, sources?: readonly Tensor[]): Tensor;
+  /** Gives new memory for a tensor that a cut computes. */
+  give(tensor: Tensor): Tensor;
   /** Has later parts read `view` in place of `tensor`. */
   replace(tensor: Tensor, view: Tensor): void;
   /** The code for groups that compute `stages`. */

@@ -1,4 +1,4 @@
-import type { CountedGroup, GroupBoundary } from '../fuse/report.ts';
+import type { CountedGroup, GroupBoundary, OutputEdge } from '../fuse/report.ts';
 import { lookUp } from '../fuse/table.ts';
 import type { Graph } from '../graph/graph.ts';
 import { isEarly, requirementsOf } from '../graph/interface.ts';
@@ -9,6 +9,7 @@ import { INJECTIVE, OPAQUE } from '../tags/index.ts';
 import { type Compute, computeOf } from '../te/definition.ts';
 import type { Tensor } from '../te/tensor.ts';
 import { packAhead } from './constants/ahead.ts';
+import { flowsIn, type Store } from './flows.ts';
 import { type LoweredGroups, storageRequirements, type Tunable } from './groups.ts';
 import type { Code } from './link.ts';
 
@@ -25,6 +26,13 @@ interface Part {
 
 const nodeName = (tensor: Tensor): string => computeOf(tensor)?.name ?? tensor.name;
 
+/** The members that read `loaded`. A node does not list itself among its reads, and a size is the whole kernel's. */
+function readersIn({ members }: CountedGroup, loaded?: Tensor): string[] {
+  const readers = members.filter(({ reads }) => loaded && reads.includes(loaded.name));
+  const [first = members[0]] = members.filter(({ name }) => name === loaded?.name);
+  return (readers.length > 0 ? readers : [first]).map(({ name }) => name);
+}
+
 /** The straight parts of one build, in the order of the program's text. */
 export class Parts {
   /** Those that a run can check before it starts. */
@@ -33,8 +41,8 @@ export class Parts {
   readonly compile: (outputs: Graph['outputs']) => LoweredGraph;
   readonly #packsAhead: boolean;
   readonly #parts: Part[] = [];
-  /** For the result of a cut, the nodes that it may come from. */
-  readonly #sources = new Map<string, readonly string[]>();
+  /** What the memory that passes between parts was made for. */
+  readonly #contents = new Map<Tensor, Tensor>();
   #groupCount = 0;
   #reason = '';
 
@@ -74,36 +82,45 @@ export class Parts {
   }
 
   /** Lowers a cut, whose `reason` separates the parts before it, inside it and after it. */
-  across(reason: string, lower: () => Code): Code {
+  across<T>(reason: string, lower: () => T): T {
     this.#reason = reason;
-    const code = lower();
+    const lowered = lower();
     this.#reason = reason;
-    return code;
+    return lowered;
   }
 
-  noteSources(tensor: Tensor, sources: readonly Tensor[]): void {
-    const names = sources.map(nodeName).flatMap((name) => [name, ...(this.#sources.get(name) ?? [])]);
-    if (names.length > 0) this.#sources.set(nodeName(tensor), names);
+  /** Lowers one body of a cut. The next body of that cut starts for the same reason. */
+  inside<T>(lower: () => T): T {
+    return this.across(this.#reason, lower);
   }
 
-  /** All the groups, with the edges between parts among their boundaries. */
-  groups(): CountedGroup[] {
-    const writers = new Map<string, GroupBoundary[][]>();
+  noteContents(memory: Tensor, tensor: Tensor): void {
+    this.#contents.set(memory, tensor);
+  }
+
+  /** All the groups, with the edges between parts among their boundaries, and the edges to the memory of `outputs`. */
+  describe(code: Code, outputs: readonly Tensor[]): { groups: CountedGroup[]; outputEdges: OutputEdge[] } {
+    const partOf = this.#parts.flatMap((part) => part.groups.map(() => part));
+    const groups = this.#parts.flatMap(({ groups }) => groups);
+    const { flows, storesIn } = flowsIn(code);
+    const writerOf = ({ group, memory }: Store): string => {
+      const names = groups[group].members.map(({ name }) => name);
+      const likely = [nodeName(this.#contents.get(memory) ?? memory), ...groups[group].outputs];
+      return likely.find((name) => names.includes(name)) ?? names[names.length - 1];
+    };
+
     const verdict = lookUp(OPAQUE, INJECTIVE, OPAQUE);
-    return this.#parts.flatMap(({ groups, reason }) => {
-      const edges = groups.flatMap(({ name: group, members }) =>
-        members.flatMap(({ name: consumer, reads }) =>
-          [...new Set(reads.flatMap((read) => [read, ...(this.#sources.get(read) ?? [])]))].map(
-            (producer): GroupBoundary => ({ ...verdict, reason, producer, consumer, group }),
-          ),
-        ),
-      );
-      for (const edge of edges) for (const boundaries of writers.get(edge.producer) ?? []) boundaries.push(edge);
-      return groups.map((group) => {
-        const boundaries = [...group.boundaries];
-        for (const output of group.outputs) writers.set(output, [...(writers.get(output) ?? []), boundaries]);
-        return { ...group, boundaries };
-      });
-    });
+    const crossing = groups.map(() => new Map<string, GroupBoundary>());
+    for (const { from, to, loaded } of flows.filter(({ from, to }) => partOf[from.group] !== partOf[to])) {
+      const edge = { ...verdict, reason: partOf[to].reason, producer: writerOf(from), group: groups[to].name };
+      for (const consumer of readersIn(groups[to], loaded))
+        crossing[from.group].set(JSON.stringify([edge.producer, to, consumer]), { ...edge, consumer });
+    }
+    return {
+      groups: groups.map((group, i) => ({ ...group, boundaries: [...group.boundaries, ...crossing[i].values()] })),
+      outputEdges: outputs.flatMap((memory, output) =>
+        storesIn(memory).map((store) => ({ group: store.group, producer: writerOf(store), output })),
+      ),
+    };
   }
 }

@@ -1,4 +1,4 @@
-import type { CountedGroup } from '../fuse/report.ts';
+import type { CountedGroup, OutputEdge } from '../fuse/report.ts';
 import { shareCommonStages } from '../graph/common-stages.ts';
 import { type ConstantEvaluator, foldConstants } from '../graph/fold-constants.ts';
 import { foldScales } from '../graph/fold-scales.ts';
@@ -11,13 +11,14 @@ import type { GraphPass } from '../graph/rewrite.ts';
 import { shareTerms } from '../graph/share-terms.ts';
 import { type StateNames, withStates } from '../graph/state.ts';
 import { widenScatters } from '../graph/widen-scatters.ts';
-import type { Program } from '../ir/program.ts';
+import type { Program, State } from '../ir/program.ts';
 import { distinctRequirements } from '../ir/requirement.ts';
 import { uniqueNames } from '../support/names.ts';
 import type { Target, TargetOptions } from '../target/backend.ts';
 import { backendOf, type TargetName } from '../target/backends.ts';
 import { allNodesIn, bodyOf, type GraphNode } from '../te/control.ts';
 import { stagesOf } from '../te/definition.ts';
+import type { Tensor } from '../te/tensor.ts';
 import type { Buildable } from './build-options.ts';
 import { constantEvaluator } from './constants/ahead.ts';
 import { gatherWeights } from './constants/weights.ts';
@@ -40,6 +41,7 @@ export interface Compiled {
   readonly program: Program;
   /** One for each of the program's groups. */
   readonly groups: readonly CountedGroup[];
+  readonly outputEdges: readonly OutputEdge[];
   readonly tunables: readonly Tunable[];
 }
 
@@ -93,7 +95,13 @@ export async function compile(given: Buildable, settings: CompileOptions): Promi
   );
   const parts = new Parts(partCompiler(graph, target, options), target.packsAhead);
   const lowered = lowerGraph(graph, states, byHand, parts);
-  const groups = parts.groups();
+  // State that grows in place ends up in the memory of its input.
+  const grown = (output: number): Tensor =>
+    lowered.inputTensors[(states.find((state) => state.output === output) as State).input];
+  const { groups, outputEdges } = parts.describe(
+    lowered.code,
+    lowered.outputTensors.map((memory, i) => memory ?? grown(i)),
+  );
   const program = link({
     ...ports,
     ...lowered,
@@ -106,5 +114,5 @@ export async function compile(given: Buildable, settings: CompileOptions): Promi
     })),
     weights: await gatherWeights(lowered.code),
   });
-  return { program, groups, tunables: parts.tunables };
+  return { program, groups, outputEdges, tunables: parts.tunables };
 }

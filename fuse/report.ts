@@ -35,6 +35,13 @@ export interface GroupBoundary extends GroupEdge, Explanation {
   readonly group: string;
 }
 
+/** A member of a group whose result is, or may become, an output of the model. Both are given by their positions. */
+export interface OutputEdge {
+  readonly group: number;
+  readonly producer: string;
+  readonly output: number;
+}
+
 /** A fusion group, which the manifest lists among its `kernels`. Counts are null when they depend on a symbol. */
 export interface FusionGroup {
   readonly name: string;

@@ -1,5 +1,5 @@
 import type { FusionGroup } from '../fuse/report.ts';
-import type { Program } from '../ir/program.ts';
+import type { Drawable } from './drawable.ts';
 import { printable } from './table.ts';
 import { colourClassOf, TAG_CLASSES } from './tag-classes.ts';
 
@@ -27,8 +27,6 @@ function legend(): string {
   const rows = [cells.slice(0, 3), cells.slice(3)].map((row) => `<tr>${row.join('')}</tr>`);
   return `label=<<table border="0" cellpadding="3">${rows.join('')}</table>> labelloc=b`;
 }
-
-type Ports = Pick<Program, 'inputs' | 'outputs' | 'calls'>;
 
 /** An edge into the kernel at `position`, between the ids of two nodes. */
 interface Read {
@@ -67,7 +65,7 @@ function linesOf(reads: readonly Read[]): string[] {
   ];
 }
 
-function edgesOf(groups: readonly FusionGroup[], { inputs, outputs, calls }: Ports): Set<string> {
+function edgesOf({ groups, outputEdges, program: { inputs } }: Drawable): Set<string> {
   const ids = groups.map(({ members }, g) => new Map(members.map(({ name }, m) => [name, `n${g}_${m}`])));
   const positions = new Map(groups.map(({ name }, g) => [name, g]));
   const inputIds = new Map(inputs.map(({ name }, i) => [name, `input${i}`]));
@@ -84,22 +82,13 @@ function edgesOf(groups: readonly FusionGroup[], { inputs, outputs, calls }: Por
       join(position, ids[g].get(producer), ids[position].get(consumer), lines, ' [color="#b3261e" penwidth=1.4]');
     }
   });
-  for (const { args, group: position } of calls) {
-    for (const place of args) {
-      if (place.kind !== 'output') continue;
-      const { name } = outputs[place.index];
-      const group = groups[position];
-      // A call also has among its arguments the outputs of earlier kernels that it reads.
-      if (group.inputs.includes(name) && !group.outputs.includes(name)) continue;
-      const writer = [name, ...group.outputs].find((candidate) => ids[position].has(candidate));
-      join(position, ids[position].get(writer ?? group.members.at(-1)?.name ?? ''), `output${place.index}`);
-    }
-  }
+  for (const { group, producer, output } of outputEdges) join(group, ids[group].get(producer), `output${output}`);
   return new Set(linesOf(edges));
 }
 
 /** The graph with groups as boxes and nodes coloured by tag. Red edges go through memory. Constants are left out. */
-export function dotOf(groups: readonly FusionGroup[], ports: Ports, withLegend: boolean): string {
+export function dotOf(drawable: Drawable, withLegend: boolean): string {
+  const { groups, program } = drawable;
   const port =
     (kind: string) =>
     ({ name }: { name: string }, i: number): string =>
@@ -119,10 +108,10 @@ export function dotOf(groups: readonly FusionGroup[], ports: Ports, withLegend: 
     `graph [fontname=Helvetica fontsize=10 ranksep=0.25 nodesep=0.25${effort}${withLegend ? ` ${legend()}` : ''}]`,
     'node [fontname=Helvetica fontsize=11 shape=box style="rounded,filled" color="#5b6570" height=0.35]',
     'edge [color="#5b6570" arrowsize=0.7]',
-    ...ports.inputs.map(port('input')),
+    ...program.inputs.map(port('input')),
     ...groups.flatMap(cluster),
-    ...ports.outputs.map(port('output')),
-    ...edgesOf(groups, ports),
+    ...program.outputs.map(port('output')),
+    ...edgesOf(drawable),
   ];
   return `digraph fusion {\n${lines.map((line) => `  ${line}\n`).join('')}}\n`;
 }

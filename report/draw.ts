@@ -18,7 +18,7 @@ async function svgOf(drawable: Drawable): Promise<string> {
     );
   }
   const viz = await (await loadGraphviz()).instance();
-  const svg = viz.renderString(dotOf(drawable.groups, drawable.program, true), { format: 'svg' });
+  const svg = viz.renderString(dotOf(drawable, true), { format: 'svg' });
   // Graphviz makes a tooltip of each internal name.
   return svg.replace(/<title>[^<]*<\/title>\n/g, '');
 }
@@ -42,7 +42,7 @@ async function htmlOf(drawable: Drawable, options?: DrawOptions): Promise<string
 
 /** The fusion groups as a picture, or as a page to explore. */
 export async function draw(drawable: Drawable, format: DrawingFormat, options?: DrawOptions): Promise<string> {
-  if (format === 'dot') return dotOf(drawable.groups, drawable.program, true);
+  if (format === 'dot') return dotOf(drawable, true);
   if (format === 'svg') return svgOf(drawable);
   if (format === 'html') return htmlOf(drawable, options);
   throw new TopiError('usage', `cannot draw as ${format}; the formats are ${DRAWING_FORMATS.join(', ')}`);

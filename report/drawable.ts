@@ -1,4 +1,4 @@
-import type { CountedGroup } from '../fuse/report.ts';
+import type { CountedGroup, OutputEdge } from '../fuse/report.ts';
 import type { Expr, Size } from '../ir/expr.ts';
 import type { Kernel, Program } from '../ir/program.ts';
 import type { SizeTree } from '../runtime/sizes.ts';
@@ -10,6 +10,7 @@ export interface Drawable {
   readonly language: string;
   readonly program: Program;
   readonly groups: readonly CountedGroup[];
+  readonly outputEdges: readonly OutputEdge[];
   readonly history: NestHistory;
   /** Turns sizes into JSON, as for a manifest. */
   readonly sizes: {

@@ -55,7 +55,7 @@ function meaningsOf({ groups, program }: Drawable): Map<string, Omit<PictureNode
 
 export async function pictureOf(drawable: Drawable, boundaries: readonly BoundaryData[]): Promise<Picture> {
   const viz = await (await loadGraphviz()).instance();
-  const dot = dotOf(drawable.groups, drawable.program, false);
+  const dot = dotOf(drawable, false);
   const { bb, objects, edges = [] } = JSON.parse(viz.renderString(dot, { format: 'json0' })) as Layout;
   const [, , width, height] = numbersIn(bb);
   const boxOf = (left: number, bottom: number, right: number, top: number): Box => ({
