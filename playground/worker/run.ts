@@ -83,7 +83,8 @@ export async function runAndCheck(build: Build, chosen: Sizes, tell: Tell): Prom
   const ports = manifest.inputs.filter(({ name }) => !Object.hasOwn(values, name) && name !== RUN_COUNTER.name);
   const inputs = { ...randomInputs(manifest, sizes, ports), ...values };
   const [outputs, times] = runsHere(build) ? await timed(build, inputs) : interpreted(drawable.program, inputs, sizes);
-  const profile = times && { times, sizes: [...sizes] };
+  // The reader's guess at a size that the run works out for itself has no part in it.
+  const profile = times && { times, sizes: [...sizesGivenBy(manifest, inputs)] };
   const random = ports.map(({ name }) => name);
   tell({ kind: 'ran', run: { outputs: Object.entries(outputs).map(outputOf), random, profile } });
 

@@ -32,12 +32,13 @@ interface Props {
   readonly language: string;
   /** An earlier version. The lines that it does not have are marked. */
   readonly before?: string;
+  readonly caption?: string;
   /** More for its bar of tools. */
   readonly children?: ComponentChildren;
 }
 
 /** Highlighted code. A long line is broken, and goes on to the right of its own indentation. */
-export function Code({ text, language, before, children }: Props) {
+export function Code({ text, language, before, caption, children }: Props) {
   const [isWhole, setWhole] = useState(false);
   const [count, shown] = useMemo(() => {
     const all = text.trimEnd().split('\n');
@@ -57,6 +58,7 @@ export function Code({ text, language, before, children }: Props) {
         {children}
         <CopyButton text={text} />
       </div>
+      {caption && <p class="aside caption">{caption}</p>}
       <pre>
         {shown}
         {shown.length < count && (

@@ -1,5 +1,5 @@
 import type { ExplorerData, Sizes } from '../explorer-data.ts';
-import { type Measures, measuresAt, measureText, shareText, sizesOf, sizesText, totalOf } from './measures.ts';
+import { type Measures, measureText, ratesText, shareText, sizesText, totalOf } from './measures.ts';
 
 interface Props {
   readonly data: ExplorerData;
@@ -8,16 +8,9 @@ interface Props {
   readonly sizes: Sizes;
 }
 
-/** The rates follow from the counts at the sizes that were measured, whatever the reader has set since. */
-function ratesOf(data: ExplorerData, kernel: number): string {
-  const { operations, bytes, time } = measuresAt(data, sizesOf(data, new Map(data.profile?.sizes)))[kernel];
-  const rate = (count: number): string => (count / time / 1e6).toFixed(1);
-  return time > 0 ? `${rate(operations)} GFLOP/s, ${rate(bytes)}\u00a0GB/s` : '';
-}
-
 /** What one kernel computes, moves and takes. */
 export function Costs({ data, kernel, measures, sizes }: Props) {
-  const [own, total, { costs }] = [measures[kernel], totalOf(measures), data.kernels[kernel]];
+  const [own, total, { costs, within }] = [measures[kernel], totalOf(measures), data.kernels[kernel]];
   const tile = (title: string, key: keyof Measures, ...notes: (string | false | undefined)[]) => (
     <div>
       <dt>{title}</dt>
@@ -35,13 +28,20 @@ export function Costs({ data, kernel, measures, sizes }: Props) {
       <dl class="costs">
         {tile('Operations', 'operations')}
         {tile('Bytes moved', 'bytes', own.bytesUnfused > own.bytes && `${measureText(own, 'bytesUnfused')} unfused`)}
-        {data.profile && tile('Measured time', 'time', ratesOf(data, kernel), measuredAt && `at ${measuredAt}`)}
+        {data.profile &&
+          tile(
+            'Measured time',
+            'time',
+            own.time > 0 ? ratesText(data, kernel) : 'not run, or too short for the clock',
+            measuredAt && `at ${measuredAt}`,
+          )}
       </dl>
       {(costs.operations.formula || costs.bytes.formula) && (
         <p class="aside">
           The model has free sizes, so these costs are formulas. The figures are for {sizesText(sizes)}.
         </p>
       )}
+      {within && <p class="aside">Operations and bytes are for one call. A run may make none, or many.</p>}
     </>
   );
 }

@@ -39,6 +39,20 @@ export function measureText(measures: Measures, key: keyof Measures): string {
   return key === 'time' ? timeText(measures.time) : withPrefix(measures[key], key === 'operations' ? '' : 'B');
 }
 
+/**
+ * A kernel's rates, from its counts at the sizes that were measured. There are none where the work of that run is not
+ * known: in a branch or a loop, or at a size that the profile does not give.
+ */
+export function ratesText(data: ExplorerData, kernel: number): string | undefined {
+  const measured = new Map(data.profile?.sizes);
+  const { costs, within } = data.kernels[kernel];
+  const isFree = costs.operations.formula || costs.bytes.formula;
+  if (within || (isFree && data.symbols.some(([name]) => !measured.has(name)))) return undefined;
+  const { operations, bytes, time } = measuresAt(data, sizesOf(data, measured))[kernel];
+  const rate = (count: number): string => (count / time / 1e6).toFixed(1);
+  return `${rate(operations)} GFLOP/s, ${rate(bytes)}\u00a0GB/s`;
+}
+
 export function shareText(part: number, whole: number): string {
   const percent = whole > 0 ? (100 * part) / whole : 0;
   return percent > 0 && percent < 0.1 ? 'under 0.1%' : `${percent.toFixed(percent < 10 ? 1 : 0)}%`;

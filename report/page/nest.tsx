@@ -1,4 +1,5 @@
 import type { NestListing } from '../explorer-data.ts';
+import { PASS_MEANINGS } from '../pass-meanings.ts';
 import { Code } from './code.tsx';
 import { LOOP_NEST } from './highlight.ts';
 
@@ -17,13 +18,18 @@ export function NestAfterPass({ nests, pass, onPass }: Props) {
   const before = nests.slice(0, at).findLast(({ text }) => text !== undefined);
   const after = nests.slice(at + 1).find(({ text }) => text !== undefined);
   return (
-    <Code text={nests[at].text ?? before?.text ?? ''} before={before?.text} language={LOOP_NEST}>
+    <Code
+      text={nests[at].text ?? before?.text ?? ''}
+      before={before?.text}
+      language={LOOP_NEST}
+      caption={PASS_MEANINGS.get(nests[at].pass)}
+    >
       <div class="passes">
         <label>
           After{' '}
           <select value={nests[at].pass} onChange={({ currentTarget }) => onPass(currentTarget.value)}>
             {nests.map(({ pass, text }) => (
-              <option key={pass} value={pass}>
+              <option key={pass} value={pass} title={PASS_MEANINGS.get(pass)}>
                 {text === undefined ? `${pass} (no change)` : pass}
               </option>
             ))}

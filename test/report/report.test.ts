@@ -1,7 +1,10 @@
 import stringWidth from 'string-width';
-import { build } from '../../index.ts';
+import { build, te, topi } from '../../index.ts';
 import { withPrefix } from '../../report/figures.ts';
+import { ratesText } from '../../report/page/measures.ts';
+import { PASS_MEANINGS } from '../../report/pass-meanings.ts';
 import { profileTable } from '../../report/profile.ts';
+import { BACKENDS } from '../../target/backends.ts';
 import { HOSTILE, layers } from '../support/drawn-models.ts';
 import { encoder } from '../support/encoder.ts';
 
@@ -80,4 +83,22 @@ test('a picture runs from top to bottom, also where every kernel reads one input
   const tops = picture.kernels.map(({ y }) => y);
   expect(tops).toEqual(tops.toSorted((a, b) => a - b));
   expect(picture.edges.filter(({ title }) => title.startsWith('w →'))).toHaveLength(50);
+});
+
+test('the page can say what each pass does', () => {
+  const passes = Object.values(BACKENDS).flatMap((backend) => backend.target({}).passes.map(({ name }) => name));
+  expect(new Set(PASS_MEANINGS.keys())).toEqual(new Set(['lower', 'all passes', ...passes]));
+});
+
+test('a page gives rates only where it knows the work that was timed', async () => {
+  const x = te.placeholder([te.size('n')], { name: 'x' });
+  const ratesOf = async (y, sizes) => {
+    const artifact = await build({ inputs: [x], outputs: { y } }, { target: 'cuda' });
+    const data = await pageData(artifact, { times: artifact.groups.map(() => 1), sizes });
+    return ratesText(data, data.kernels.length - 1);
+  };
+  expect(await ratesOf(topi.negative(x), { n: 1e6 })).toMatch(/^1\.0 GFLOP\/s, 8\.0\sGB\/s$/);
+  expect(await ratesOf(topi.negative(x))).toBeUndefined();
+  const [looped] = te.loop([x], ([value]) => [topi.negative(value)], { turns: 5 });
+  expect(await ratesOf(looped, { n: 1e6 })).toBeUndefined();
 });
