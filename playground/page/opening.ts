@@ -1,6 +1,6 @@
-import { formatOf, type UserProgram } from '../program.ts';
+import { type Format, formatOf, type UserProgram } from '../program.ts';
 import { EXAMPLES } from './examples.ts';
-import { LINK_PREFIX, programIn } from './link.ts';
+import { LINK_PREFIX, linkTo, programIn } from './link.ts';
 
 // Where a program comes from: a link, this tab before a reload, the user's files, or the first example.
 
@@ -11,6 +11,7 @@ export interface Opening {
   readonly notice?: string;
 }
 
+const READS_FILES: readonly (Format | undefined)[] = ['onnx', 'json'];
 const FROM_LINK = 'This program came from a link, and nothing has run yet. Read it first.';
 const UNFINISHED = 'This program had not finished when the page was left, so it has not been started again.';
 
@@ -24,18 +25,34 @@ export function openingInAddress(): Opening {
 
 /** Keeps a program for a reload of this tab. One that may have crashed the page is not run again by itself. */
 export function remember(program: UserProgram, isFinished: boolean): void {
+  // The address may be all that the user has of a link.
+  if (location.hash.startsWith(LINK_PREFIX) && location.hash === linkTo(program)) return;
   const opening: Opening = { program, heldBecause: isFinished ? undefined : UNFINISHED };
   history.replaceState(program.files?.length ? null : opening, '', location.pathname + location.search);
 }
 
-/** The model among `files`, with the others as what it may read; or why there is none. */
-export async function programAmong(files: readonly File[], before: UserProgram): Promise<UserProgram | string> {
-  const { target, fuse } = before;
+/** `before` with files that are no models, such as the weights that it has asked for. */
+function withFiles(before: Opening, files: readonly File[]): Opening {
+  const { program, heldBecause } = before;
+  const names = files.map(({ name }) => name);
+  if (!READS_FILES.includes(formatOf(program.name)))
+    return {
+      ...before,
+      notice: `${names[0]} is not a model. The playground opens .onnx, .json, .tc, .ts and .js files.`,
+    };
+  return {
+    program: { ...program, files: [...(program.files ?? []).filter(({ name }) => !names.includes(name)), ...files] },
+    heldBecause,
+    notice: `${program.name} can now read ${names.join(', ')}.`,
+  };
+}
+
+/** The model among `files`, with the others as what it may read. */
+export async function openingAmong(files: readonly File[], before: Opening): Promise<Opening> {
+  const { target, fuse } = before.program;
   const model = files.find(({ name }) => formatOf(name) === 'onnx') ?? files.find(({ name }) => formatOf(name));
-  // Weights may come after the model that asked for them.
-  if (!model && before.files) return { ...before, files: [...before.files, ...files] };
-  if (!model) return `${files[0].name} is not a model. The playground opens .onnx, .json, .tc, .ts and .js files.`;
-  if (formatOf(model.name) === 'onnx') return { name: model.name, files, target, fuse };
+  if (!model) return withFiles(before, files);
+  if (formatOf(model.name) === 'onnx') return { program: { name: model.name, files, target, fuse } };
   const text = (await model.text()).replace(/\r\n?/g, '\n');
-  return { name: model.name, text, files: files.filter((file) => file !== model), target, fuse };
+  return { program: { name: model.name, text, files: files.filter((file) => file !== model), target, fuse } };
 }

@@ -10,7 +10,7 @@ import { EXAMPLES, type Example } from './examples.ts';
 import { DropZone, OpenedFiles } from './files.tsx';
 import { Kernels } from './kernels.tsx';
 import { linkTo } from './link.ts';
-import { type Opening, openingInAddress, programAmong, remember } from './opening.ts';
+import { type Opening, openingAmong, openingInAddress, remember } from './opening.ts';
 import { Results } from './results.tsx';
 import { Toolbar } from './toolbar.tsx';
 import { useCompiler } from './use-compiler.ts';
@@ -28,11 +28,12 @@ async function share(program: UserProgram): Promise<string> {
   const link = linkTo(program);
   if (!link) return 'This program is too long for a link.';
   history.replaceState(null, '', link);
+  const holds = program.files?.length ? 'the program without its files' : 'the whole program';
   try {
     await navigator.clipboard.writeText(location.href);
-    return 'The link is copied. It holds the whole program, which runs only when its reader asks.';
+    return `The link is copied. It holds ${holds}, and runs only when its reader asks.`;
   } catch {
-    return 'The address of this page now holds the whole program. Copy it to share it.';
+    return `The address of this page now holds ${holds}. Copy it to share it.`;
   }
 }
 
@@ -57,9 +58,10 @@ export function Playground() {
     setSizes(new Map());
   };
   const openFiles = async (files: readonly File[]): Promise<void> => {
-    const found = files.length > 0 ? await programAmong(files, program) : undefined;
-    if (typeof found === 'object') open({ program: found });
-    else tell(found);
+    if (files.length === 0) return;
+    const next = await openingAmong(files, { program, heldBecause });
+    if (next.program === program) tell(next.notice);
+    else open(next);
   };
   const run = (): void => (heldBecause ? setOpening({ program }) : ask('run'));
 

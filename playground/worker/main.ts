@@ -4,7 +4,7 @@ import type { Job, Tell } from '../protocol.ts';
 import { type Build, buildProgram } from './build.ts';
 import { zipOf } from './download.ts';
 import { problemOf } from './problems.ts';
-import { isQuick, runAndCheck } from './run.ts';
+import { isForGpu, isQuick, runAndCheck } from './run.ts';
 
 // The compiler and the user's code run here, where the page can stop them.
 
@@ -22,14 +22,15 @@ async function work({ task, program, version, sizes }: Job): Promise<void> {
 }
 
 /** The page gives a job only so long before a newer one replaces it, and the time to load must not count. */
-async function load(): Promise<void> {
-  await loadBinaryen();
+async function loadFor({ program }: Job): Promise<void> {
+  if (!isForGpu(program.target)) await loadBinaryen();
   tell({ kind: 'ready', names: { te: Object.keys(te), topi: Object.keys(topi), tags: Object.keys(tags) } });
 }
-const loaded = load();
+let loaded: Promise<void> | undefined;
 
 addEventListener('message', async ({ data: job }: MessageEvent<Job>) => {
   try {
+    loaded ??= loadFor(job);
     await loaded;
     await work(job);
   } catch (error) {

@@ -118,7 +118,8 @@ describeInBrowser('the explorer, from a file', (open) => {
   });
 
   test('finds one of 3,000 nodes, and brings its kernel into view', async () => {
-    const { url, groups } = await drawn(layers(Array.from({ length: 3000 }, (_, i) => `node${i}`)), 'cuda');
+    const names = Array.from({ length: 3000 }, (_, i) => `node${i}`);
+    const { url, groups } = await drawn(layers(names, 5), 'cuda');
     const page = await open(url);
     const position = groups.findIndex(({ members }) => members.some(({ name }) => name === 'node2601'));
     await page.getByLabel('Find').fill('NODE2601');

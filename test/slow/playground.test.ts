@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { unzipSync } from 'fflate';
+import { encodeNpy } from '../../frontend/npy.ts';
 import { tensorOf } from '../../index.ts';
 import { linkTo } from '../../playground/page/link.ts';
 import { describeInBrowser, PHONE, serve, textOnce } from '../support/browser.ts';
@@ -57,7 +58,7 @@ describeInBrowser('the playground', (open) => {
     await page.getByRole('tab', { name: 'Loop nest' }).click();
     await textOnce(page.locator('.code pre'), 'scores.acc');
     await press(page, 'The next change');
-    await page.locator('.passes option:checked:not([value=lower])').waitFor({ state: 'attached' });
+    await textOnce(page.locator('.code .caption'), 'Removes loops that run once');
     await page.getByLabel('Target').selectOption('cuda');
     await resultsWith(page, /Agrees.*7 +7 +7.*interpreted/);
     await page.getByRole('tab', { name: 'CUDA' }).click();
@@ -101,15 +102,28 @@ describeInBrowser('the playground', (open) => {
     ['A comprehension', 'def f(float(N) S) -> (Y) {\n  Y(n,k) = S(n)\n}', /Line 2.*where k in/],
   ])('points at the line in %s', async (label, text, words) => {
     await page.getByLabel('Examples').selectOption({ label });
+    await resultsWith(page, AGREES); // or a slow machine would replace the worker
     await write(page, text);
     expect(await resultsWith(page, words)).toContain('Not built');
+  });
+
+  test('takes the weights that a graph.json asks for, and no such file for a script', async () => {
+    await page.getByLabel('Examples').selectOption({ label: 'Formulas in TypeScript' });
+    await resultsWith(page, AGREES);
+    await drop(page, 'notes.txt', 'no model');
+    await textOnce(page.getByRole('alert').first(), 'notes.txt is not a model');
+    await page.getByLabel('Examples').selectOption({ label: 'A graph.json' });
+    await resultsWith(page, AGREES);
+    const nodes = [{ name: 'y', op: 'negative', inputs: ['w'] }];
+    await write(page, JSON.stringify({ inputs: [], constants: [{ name: 'w', file: 'w.npy' }], nodes, outputs: ['y'] }));
+    await resultsWith(page, 'drop that file too');
+    await drop(page, 'w.npy', encodeNpy(tensorOf('float32', [2], [31, 41])));
+    await resultsWith(page, /Agrees.*-31 +-41/);
   });
 
   test('builds a dropped ONNX file, whose download runs in Node', async () => {
     const requests = [];
     page.context().on('request', (request) => requests.push(`${request.method()} ${request.url()}`));
-    await drop(page, 'notes.txt', 'no model');
-    await textOnce(page.getByRole('alert').first(), 'notes.txt is not a model');
     const model = onnxModel({
       inputs: { x: ['n', 2] },
       initializers: { w: tensorOf('float32', [2, 2], [1, -2, 3, -4]) },
@@ -129,8 +143,9 @@ describeInBrowser('the playground', (open) => {
   });
 
   test('on a phone: a link runs nothing until asked, and an endless loop is stopped or edited away', async () => {
+    // It takes three workers, which load sooner for CUDA.
     const text = `${FIRST}while (true) {}`;
-    const phone = await open(url + linkTo({ name: 'endless.ts', text, target: 'wasm', fuse: true }), PHONE);
+    const phone = await open(url + linkTo({ name: 'endless.ts', text, target: 'cuda', fuse: true }), PHONE);
     await textOnce(phone.getByRole('alert'), 'nothing has run');
     await phone.getByLabel('Fuse').uncheck();
     await phone.waitForTimeout(500); // longer than the pause after an edit
@@ -150,6 +165,9 @@ describeInBrowser('the playground', (open) => {
 
     await press(phone, 'Share');
     await textOnce(phone.getByRole('alert'), 'whole program');
+    await phone.getByRole('tab', { name: 'Program' }).click();
+    await press(phone, 'Run');
+    await phone.waitForTimeout(500); // by when a run is noted in the history, which must keep the link
     const shared = await open(phone.url());
     await textOnce(shared.getByRole('textbox'), 'topi.softmax(active)');
     expect(await shared.getByLabel('Fuse').isChecked()).toBe(false);
