@@ -29,7 +29,12 @@ export function createArtifact<Described extends Manifest, Options, Loaded exten
   packaged: Package<Described, Options, Loaded>,
 ): ArtifactOf<Described, Options, Loaded> {
   const { groups } = drawable;
-  const manifest = { ...packaged.manifest, costs: groups.map(({ operations, bytes }) => ({ operations, bytes })) };
+  const costs = groups.map(({ operations, bytes, within }) => ({
+    operations,
+    bytes,
+    ...(within && { perCall: true as const }),
+  }));
+  const manifest = { ...packaged.manifest, costs };
   return {
     manifest,
     groups: groups.map(({ counts: _, ...plain }) => plain),

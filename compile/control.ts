@@ -82,7 +82,7 @@ export function cutFor(control: Control): Cut {
     case 'read':
       return {
         ...common,
-        reason: `the run reads the size ${quote(name)} between them`,
+        reason: `between them the run must read a size or a condition, for ${quote(name)}`,
         stored: inputs,
         lower: (scope) => lowerRead(control, scope),
       };

@@ -109,7 +109,7 @@ export class Parts {
       return likely.find((name) => names.includes(name)) ?? names[names.length - 1];
     };
 
-    const verdict = lookUp(OPAQUE, INJECTIVE, OPAQUE);
+    const verdict = { ...lookUp(OPAQUE, INJECTIVE, OPAQUE), cut: true } as const;
     const crossing = groups.map(() => new Map<string, GroupBoundary>());
     for (const { from, to, loaded } of flows.filter(({ from, to }) => partOf[from.group] !== partOf[to])) {
       const edge = { ...verdict, reason: partOf[to].reason, producer: writerOf(from), group: groups[to].name };

@@ -33,6 +33,8 @@ export interface Explanation {
 export interface GroupBoundary extends GroupEdge, Explanation {
   /** The name of the reader's group. */
   readonly group: string;
+  /** Set where control flow, state or a hand schedule cuts the graph between them, so that the table was not asked. */
+  readonly cut?: true;
 }
 
 /** A member of a group whose result is, or may become, an output of the model. Both are given by their positions. */

@@ -35,7 +35,7 @@ function boundaryRows(edge: GroupBoundary, from: CountedGroup, to: CountedGroup,
   const end = (name: string, { members }: CountedGroup): string =>
     `${name} ${members.find((member) => member.name === name)?.result ?? ''}`.trimEnd();
   return [
-    `${end(edge.producer, from)} -> ${end(edge.consumer, to)} (#${number}), ${rowOf(edge)}:`,
+    `${end(edge.producer, from)} -> ${end(edge.consumer, to)} (#${number})${edge.cut ? '' : `, ${rowOf(edge)}`}:`,
     `  ${edge.reason}`,
     ...(edge.advice ? [`  to join them: ${edge.advice}`] : []),
   ];

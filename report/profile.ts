@@ -16,13 +16,14 @@ export function profileTable({ kernels, costs }: CommonManifest, times: readonly
   const total = times.reduce((sum, ms) => sum + ms, 0);
   const rows = kernels.map(({ name, nodes, stages = nodes }, i) => {
     const ms = times[i] ?? 0;
+    const work = costs?.[i].perCall ? undefined : costs?.[i];
     const rate = (count?: number | null): string => (count && ms > 0 ? (count / ms / 1e6).toFixed(1) : '-');
     const more = stages.length > MAX_NAMES ? ` and ${stages.length - MAX_NAMES} more` : '';
     const label = stages.slice(0, MAX_NAMES).join(', ') + more || name;
     const share = `${(total > 0 ? (100 * ms) / total : 0).toFixed(1)}%`;
     return {
       ms,
-      cells: [String(i + 1), label, ms.toFixed(3), share, rate(costs?.[i].operations), rate(costs?.[i].bytes)],
+      cells: [String(i + 1), label, ms.toFixed(3), share, rate(work?.operations), rate(work?.bytes)],
     };
   });
   const sorted = rows.sort((a, b) => b.ms - a.ms).map(({ cells }) => cells);

@@ -52,7 +52,12 @@ export interface CommonManifest extends Signature {
     readonly stages?: readonly string[];
   }[];
   /** The arithmetic operations and the bytes moved of each kernel; null when they depend on a symbol. */
-  readonly costs?: readonly { readonly operations: number | null; readonly bytes: number | null }[];
+  readonly costs?: readonly {
+    readonly operations: number | null;
+    readonly bytes: number | null;
+    /** Set for one in a branch or a loop, which a run may call any number of times. */
+    readonly perCall?: true;
+  }[];
   /** For a build with gradients: the output, what it is differentiated by, and the input that holds its own gradient. */
   readonly gradient?: { readonly of: string; readonly wrt: readonly string[]; readonly head?: string };
   /** All memory beyond inputs, outputs and weights, on one thread; null when it depends on a symbol. */

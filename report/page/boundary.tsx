@@ -1,5 +1,5 @@
 import { Fragment } from 'preact';
-import type { ExplorerData } from '../explorer-data.ts';
+import type { BoundaryData, ExplorerData } from '../explorer-data.ts';
 import { READ_MEANINGS, STAGE_MEANINGS } from '../tag-classes.ts';
 import type { Choose } from './choice.ts';
 
@@ -16,9 +16,32 @@ const ROLES = ['producer', 'read', 'consumer'];
 const meaningOf = (tag: string, role: number): string | undefined =>
   (ROLES[role] === 'read' ? READ_MEANINGS : STAGE_MEANINGS).get(tag);
 
+/** The three tags of an edge, and what the fusion table says to them. */
+function TableRow({ edge, isChosen }: { readonly edge: BoundaryData; readonly isChosen?: boolean }) {
+  const { advice, row, rowSays, rowAllows, tags } = edge;
+  return (
+    <>
+      <div class={isChosen ? 'roles' : 'chips'}>
+        {tags.map((tag, i) => (
+          <Fragment key={ROLES[i]}>
+            <span class="chip" title={meaningOf(tag, i)}>
+              <i>{ROLES[i]}</i> {tag}
+            </span>
+            {isChosen && <span class="aside">{meaningOf(tag, i)}</span>}
+          </Fragment>
+        ))}
+      </div>
+      <p class="aside">
+        Row {row} of the fusion table {rowAllows ? 'would allow it' : 'says no'}: {rowSays}.
+        {!advice && ' No option of the build joins these two kernels.'}
+      </p>
+    </>
+  );
+}
+
 /** One edge between two kernels, and why they are not one. */
 export function BoundaryCard({ data, boundary, kernel, isChosen, onChoose }: Props) {
-  const { from, to, producer, consumer, reason, advice, row, rowSays, rowAllows, tags } = data.boundaries[boundary];
+  const { from, to, producer, consumer, reason, advice, cut } = data.boundaries[boundary];
   const other = kernel === from ? to : from;
   const end = (name: string, position: number) => (
     <span>
@@ -41,20 +64,7 @@ export function BoundaryCard({ data, boundary, kernel, isChosen, onChoose }: Pro
           <b>To join them:</b> {advice}.
         </p>
       )}
-      <div class={isChosen ? 'roles' : 'chips'}>
-        {tags.map((tag, i) => (
-          <Fragment key={ROLES[i]}>
-            <span class="chip" title={meaningOf(tag, i)}>
-              <i>{ROLES[i]}</i> {tag}
-            </span>
-            {isChosen && <span class="aside">{meaningOf(tag, i)}</span>}
-          </Fragment>
-        ))}
-      </div>
-      <p class="aside">
-        Row {row} of the fusion table {rowAllows ? 'would allow it' : 'says no'}: {rowSays}.
-        {!advice && ' No option of the build joins these two kernels.'}
-      </p>
+      {!cut && <TableRow edge={data.boundaries[boundary]} isChosen={isChosen} />}
     </article>
   );
 }

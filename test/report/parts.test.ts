@@ -70,3 +70,13 @@ test('stages of one name in different parts have an edge only where a value pass
   expect(into(edges, 'z')).toHaveLength(2);
   expect(into(edges, 'middle')).toHaveLength(2);
 });
+
+test('an edge across a branch is explained by the branch, and not by the table', async () => {
+  const y = choice(
+    'if',
+    () => named('a', x),
+    () => x,
+  );
+  const text = (await build({ inputs: [x], outputs: { y } }, { target: 'cuda' })).explain();
+  expect(text).toMatch(/-> a float32\[n\] \(#2\):\s+the branch "if" begins or ends between them/);
+});

@@ -28,3 +28,12 @@ test("so are those of Winograd's method", async () => {
   for (const part of ['input_transform', 'products', 'output_transform'])
     expect(labels.filter((label) => label.includes(`conv2d.${part}`))).toHaveLength(1);
 });
+
+test('a kernel in a loop has no rates, since its time is that of all turns', async () => {
+  const x = te.placeholder([1000], { name: 'x' });
+  const [last] = te.loop([x], ([value]) => [topi.negative(value)], { turns: 5 });
+  const { manifest } = await build({ inputs: [x], outputs: { y: topi.abs(last) } }, { target: 'cuda' });
+  const text = profileTable(manifest, Array(manifest.kernels.length).fill(0.001), 200);
+  expect(text).toMatch(/negative .*% +- +-$/m);
+  expect(text).toMatch(/abs .*% +1\.0 +8\.0$/m);
+});
