@@ -35,4 +35,6 @@ export const PASS_MEANINGS: ReadonlyMap<string, string> = new Map([
   ['interior-tiles', 'Gives a tile a version without tests on indices, for the steps where all pass.'],
   ['pack-vectors', 'Turns vectorized loops into loads and stores of up to 16 bytes.'],
   ['tidy', 'Removes loops of one turn and repeated tests, for the reader.'],
+  ['check-workgroup', 'Refuses a kernel that is past the limits of WebGPU.'],
+  ['legalize', 'Rewrites the operations that WGSL lacks, or defines otherwise.'],
 ]);

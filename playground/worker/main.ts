@@ -1,10 +1,11 @@
 import { loadBinaryen } from '#libraries';
 import { tags, te, topi } from '../../portable.ts';
+import { backendOf } from '../../target/backends.ts';
 import type { Job, Tell } from '../protocol.ts';
 import { type Build, buildProgram } from './build.ts';
 import { zipOf } from './download.ts';
 import { problemOf } from './problems.ts';
-import { isForGpu, isQuick, runAndCheck } from './run.ts';
+import { isQuick, runAndCheck } from './run.ts';
 
 // The compiler and the user's code run here, where the page can stop them.
 
@@ -23,7 +24,7 @@ async function work({ task, program, version, sizes }: Job): Promise<void> {
 
 /** The page gives a job only so long before a newer one replaces it, and the time to load must not count. */
 async function loadFor({ program }: Job): Promise<void> {
-  if (!isForGpu(program.target)) await loadBinaryen();
+  if (!backendOf(program.target).target({}).gpu) await loadBinaryen();
   tell({ kind: 'ready', names: { te: Object.keys(te), topi: Object.keys(topi), tags: Object.keys(tags) } });
 }
 let loaded: Promise<void> | undefined;
