@@ -6,7 +6,7 @@ import type { Stage } from '../../../schedule/stage.ts';
 import { isFormulaKnown } from '../../../te/build-time.ts';
 import type { Compute } from '../../../te/definition.ts';
 import type { AssembledGroup } from '../../../te/group.ts';
-import { isWindowed } from '../../../te/patterns.ts';
+import { isWindowed, scaledDotIn } from '../../../te/patterns.ts';
 
 /** How far apart `operand` is read for neighbouring points of `axis`. */
 export function strideIn(operand: Expr, axis: Axis): number {
@@ -31,8 +31,11 @@ export function chooseProduct(group: AssembledGroup, op: Compute, stage: Stage):
   // Packing pays only if it is done at build time or serves several rows. A window's image is never the vectors.
   const isWorthPacking = ({ vectors, rows }: Product): boolean =>
     vectors.every((vector) => !isWindowed(op.definition, vector) && (pointsIn(rows) > 2 || isFormulaKnown(vector)));
+  // A quantised product applies its scales between blocks, so they take no part in a step.
+  const hasDots = op.definition.reduction?.sources.some(scaledDotIn);
   return stage.axes
     .flatMap((column) => productAlong(stage.record.definition, column) ?? [])
+    .map((product) => (hasDots ? { ...product, operations: product.sums } : product))
     .filter((product) => isWorthPacking(product) && cost(product) < Infinity)
     .reduce((best: Product | undefined, product) => (best && cost(best) < cost(product) ? best : product), undefined);
 }
