@@ -30,6 +30,16 @@ export function isAttention(members: readonly Compute[]): boolean {
   return last !== undefined && between.length > 0 && [first, last].every(isContraction) && !between.some(isAnchor);
 }
 
+/** Any rows between two products fuse as an attention does, but only an `exp` there makes it one to a reader. */
+export function hasSoftmax(members: readonly Compute[]): boolean {
+  const between = members.slice(members.findIndex(isAnchor), members.findLastIndex(isAnchor) + 1);
+  const formulas = between.flatMap(({ definition: { values, reduction } }) => [
+    ...values,
+    ...(reduction?.sources ?? []),
+  ]);
+  return nodesOf(formulas).some((node) => node.kind === 'unary' && node.op === 'exp');
+}
+
 /** Each way to see `rows` as the middle of an attention: a product before it, itself, and a product after it. */
 export function attentionsAround(graph: GroupGraph, rows: Group): Group[][] {
   if (rows.members.some(isAnchor) || !rows.members.some(reduces)) return [];
@@ -66,11 +76,15 @@ function streamsAlone([scores, result]: readonly Compute[], limits: GroupLimits)
 
 /** Whether the products of an attention can run a block of rows at a time, each against one whole operand. */
 export function checkAttention(
-  products: readonly Compute[],
+  members: readonly Compute[],
   outer: OuterAxes,
   limits: GroupLimits,
   streams: boolean,
 ): string | undefined {
+  const products = members.filter(isAnchor);
+  // Weights that are being trained are inputs. Without a softmax, they are not keys.
+  const isWeights = (tensor: Tensor): boolean =>
+    isKnownAtBuildTime(tensor) || (tensor.op.kind === 'placeholder' && !hasSoftmax(members));
   for (const product of products) {
     const lastRow = (outer.rowOf.get(product) as Expr[]).at(-1)?.vars.filter(({ kind }) => kind === 'axis') ?? [];
     // Heads of one query each may share keys in groups.
@@ -82,7 +96,7 @@ export function checkAttention(
     if (whole.length !== 1) return `the rows of ${nameOf(product)} do not share an operand`;
     const weights = loadsOf(whole)
       .map(({ source }) => source as Tensor)
-      .filter(isKnownAtBuildTime);
+      .filter(isWeights);
     if (weights.some((weight) => estimateBytes(weight) > limits.rowBytes)) {
       return `${nameOf(product)} would read all its weights again for each block of rows`;
     }

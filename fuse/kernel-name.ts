@@ -1,6 +1,5 @@
-import { nodesOf } from '../ir/traverse.ts';
 import { type Compute, isMap } from '../te/definition.ts';
-import { isAttention } from './attention.ts';
+import { hasSoftmax, isAttention } from './attention.ts';
 import { factsOf, isAnchor } from './facts.ts';
 import { isView } from './views.ts';
 
@@ -27,16 +26,6 @@ function mainOperators(members: readonly Compute[]): string[] {
   const busiest = [...new Set([main, ...working.toSorted((a, b) => workOf(b) - workOf(a))].map(operatorOf))];
   const named = busiest.slice(0, MAX_OPERATORS);
   return [...new Set([main, ...working].map(operatorOf))].filter((operator) => named.includes(operator));
-}
-
-/** Any rows between two products fuse as an attention does, but only an `exp` there makes it one to a reader. */
-function hasSoftmax(members: readonly Compute[]): boolean {
-  const between = members.slice(members.findIndex(isAnchor), members.findLastIndex(isAnchor) + 1);
-  const formulas = between.flatMap(({ definition: { values, reduction } }) => [
-    ...values,
-    ...(reduction?.sources ?? []),
-  ]);
-  return nodesOf(formulas).some((node) => node.kind === 'unary' && node.op === 'exp');
 }
 
 /** A name such as `conv2d_add_relu`, which is legal in C. */

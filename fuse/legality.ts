@@ -163,6 +163,6 @@ export function planGroup(
   for (const stage of kept) spaces.set(stage, withinRows(outer, stage) as Factoring);
   const plan = { ...candidate, spaces, kept };
   const streams = isStreamed(members, roots, limits);
-  const unfit = isAttention(members) ? checkAttention(members.filter(isAnchor), outer, limits, streams) : undefined;
+  const unfit = isAttention(members) ? checkAttention(members, outer, limits, streams) : undefined;
   return unfit ?? (streams ? undefined : checkRows(plan, limits)) ?? plan;
 }
