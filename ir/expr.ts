@@ -49,7 +49,7 @@ export type BinaryOp =
   | ('and' | 'or' | 'xor' | 'shiftLeft' | 'shiftRight')
   // Of `int32`s that each hold two `int16`s: the sum of the two products, both differences, and both shifted by a constant.
   | ('pairDot' | 'pairSub' | 'pairShiftRight')
-  // Of `int32`s that each hold four `int8`s, none negative on the right: the sum of the four products.
+  // Of `int32`s that each hold four `int8`s, on wasm none negative on the right: the sum of the four products.
   | 'quadDot'
   | Comparison;
 

@@ -86,14 +86,28 @@ async function areRuns(commands: Commands, start: string): Promise<boolean> {
   return probed.get(device) as boolean;
 }
 
+const PACKED_DOT = 'packed_4x8_integer_dot_product';
+
+/** A device does not tell which extensions of the language it has, except by compiling them. */
+function hasExtension(device: GPUDevice, extension: string): Promise<boolean> {
+  const checkErrors = catchErrors(device);
+  device.createShaderModule({ code: `requires ${extension};` });
+  return checkErrors().then(
+    () => true,
+    () => false,
+  );
+}
+
 /** The features of the device that `source` asks about. Every subgroup has at least `SUBGROUP` threads. */
 export async function featuresFor(commands: Commands, source: string): Promise<Features> {
   const { features, adapterInfo } = commands.device;
-  const isWanted = (feature: string): boolean => features.has(feature) && source.includes(`// #if ${feature}\n`);
+  const isAsked = (feature: string): boolean => source.includes(`// #if ${feature}\n`);
+  const isWanted = (feature: string): boolean => features.has(feature) && isAsked(feature);
   const found = new Map<string, string>();
   if (isWanted('shader-f16')) found.set('shader-f16', 'enable f16;');
   const least = adapterInfo?.subgroupMinSize;
   const start = `enable subgroups;\nconst SUBGROUP = ${least}u;`;
   if (isWanted('subgroups') && least && (await areRuns(commands, start))) found.set('subgroups', start);
+  if (isAsked(PACKED_DOT) && (await hasExtension(commands.device, PACKED_DOT))) found.set(PACKED_DOT, '');
   return found;
 }

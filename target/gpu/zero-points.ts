@@ -87,7 +87,10 @@ function totalOf({ name, definition, labels }: Compute, term: Expr): Expr | unde
   return load(total.outputs[0], own);
 }
 
-function rewrite(stage: Compute): readonly Tensor[] | undefined {
+/** What takes an unsigned byte to the range of a signed one. */
+export const UNSIGNED_SHIFT = 128;
+
+function rewrite(stage: Compute, needsSigned: boolean): readonly Tensor[] | undefined {
   const { definition } = stage;
   const { reduction } = definition;
   if (reduction?.results[0].dtype !== 'int32' || reduction.where !== bool(true) || refinedTagOf(stage) !== CONTRACTION)
@@ -98,11 +101,13 @@ function rewrite(stage: Compute): readonly Tensor[] | undefined {
   });
   const [a, b] = factorsOf(definition)?.map((factor) => quantized(inline(factor), reduction.axes)) ?? [];
   if (!a || !b) return undefined;
-  const [left, right] = [a, b].map(({ level }) => level.cast('int32'));
+  const [[left, leftZero], [right, rightZero]] = [a, b].map(({ level, zero }) =>
+    [level.cast('int32'), zero].map((value) => value.sub(needsSigned && level.dtype === 'uint8' ? UNSIGNED_SHIFT : 0)),
+  );
   let sum: Expr = reduction.results[0];
   for (const [zero, term] of [
-    [b.zero, left],
-    [a.zero, right.sub(b.zero)],
+    [rightZero, left],
+    [leftZero, right.sub(rightZero)],
   ]) {
     if (isConstant(zero, 0)) continue;
     const total = totalOf(stage, term);
@@ -115,4 +120,5 @@ function rewrite(stage: Compute): readonly Tensor[] | undefined {
 }
 
 /** Makes each quantised product or convolution one of plain bytes, and corrects its results for the zero points. */
-export const moveZeroPoints = (graph: Graph): Graph => rewriteStages(graph, rewrite);
+export const moveZeroPoints = (graph: Graph, needsSigned = false): Graph =>
+  rewriteStages(graph, (stage) => rewrite(stage, needsSigned));

@@ -24,3 +24,9 @@ export async function loadOnDevice(artifact, variant) {
   if (!devices.has(deviceName(variant))) devices.set(deviceName(variant), newDevice(variant));
   return artifact.load({ device: await devices.get(deviceName(variant)) });
 }
+
+/** A real device, some of whose members are replaced. */
+export const watched = (real, replaced) =>
+  new Proxy(real, {
+    get: (_, key) => replaced[key] ?? (typeof real[key] === 'function' ? real[key].bind(real) : real[key]),
+  });

@@ -206,6 +206,16 @@ const CASTS = [
   ),
 ];
 
+const QUAD_DOT = fn(
+  'quadDot_int32(a: i32, b: i32) -> i32',
+  `// #if packed_4x8_integer_dot_product
+  return dot4I8Packed(u32(a), u32(b));
+  // #else
+  const up = vec4u(24u, 16u, 8u, 0u);
+  return dot((vec4i(a) << up) >> vec4u(24u), (vec4i(b) << up) >> vec4u(24u));
+  // #end`,
+);
+
 const REPORT_FAULT = fn(
   'report_fault(number: u32, isSigned: bool, index: vec2u) -> i32',
   `if (atomicExchange(&fault[4], 1u) == 0u) {
@@ -225,5 +235,6 @@ export const FUNCTIONS: ReadonlyMap<string, string> = new Map([
   ...WORDS,
   ...PAIRS,
   ...CASTS,
+  QUAD_DOT,
   REPORT_FAULT,
 ]);

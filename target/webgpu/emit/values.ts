@@ -12,8 +12,16 @@ import { FUNCTIONS } from './functions.ts';
 import { binaryCode, unaryCode } from './operations.ts';
 import { bitcastCode, castCode, literal, typeName } from './types.ts';
 
+/** A long name is a path, whose end says the most. */
+const MAX_NAME = 20;
+
 /** No reserved word, built-in name or name of ours is one letter or ends with an underscore, so users' names are made so. */
-export const wgslNames = (): Identifiers => new Identifiers((name) => plainName(name).replace(/(?<=..)$/, '_'), []);
+function identifier(name: string): string {
+  const plain = plainName(name.length > MAX_NAME ? name.slice(-MAX_NAME).replace(/^[a-z\d]*[^a-z\d](?=.)/i, '') : name);
+  return plain.length > 1 ? `${plain}_` : plain;
+}
+
+export const wgslNames = (): Identifiers => new Identifiers(identifier, []);
 
 /** What expressions need from the function that they stand in. */
 export interface Surroundings {

@@ -5,7 +5,7 @@ import { te, tensorOf, topi } from '../../../index.ts';
 import { ROOT, temporaryFolder } from '../../support/folders.ts';
 import { input, nested, numbersOf } from '../../support/tensors.ts';
 import { buildWebGpu, describeWithWebGpu } from '../../support/webgpu.ts';
-import { loadOnDevice, newDevice } from '../../support/webgpu-device.ts';
+import { loadOnDevice, newDevice, watched } from '../../support/webgpu-device.ts';
 
 const refusal = (code, words) => ({ code, message: expect.stringContaining(words) });
 const n = te.size('n');
@@ -17,12 +17,6 @@ function buildLookup() {
 }
 const lookup = await buildLookup();
 const at = (...indices) => ({ at: nested(indices, 'int64') });
-
-/** A real device, some of whose members are replaced. */
-const watched = (real, replaced) =>
-  new Proxy(real, {
-    get: (_, key) => replaced[key] ?? (typeof real[key] === 'function' ? real[key].bind(real) : real[key]),
-  });
 
 describeWithWebGpu('the WebGPU runtime', () => {
   test('a lookup out of range fails the run with its index, and the next run succeeds', async () => {

@@ -1,9 +1,9 @@
 import { mapBehind } from '../../../../graph/known-values.ts';
+import { type Row, rowAlong } from '../../../../graph/rows.ts';
 import { simplify } from '../../../../ir/arith/simplify.ts';
 import { load } from '../../../../ir/construct.ts';
 import { isFloat } from '../../../../ir/dtype.ts';
-import type { Axis, Expr, Load } from '../../../../ir/expr.ts';
-import { sameDim } from '../../../../ir/shape.ts';
+import type { Axis, Expr } from '../../../../ir/expr.ts';
 import { bind, substitute, uses } from '../../../../ir/traverse.ts';
 import { axesFor } from '../../../../te/compute.ts';
 import { Compute, computeOf, type Definition, type Labels } from '../../../../te/definition.ts';
@@ -12,24 +12,6 @@ import type { Tensor } from '../../../../te/tensor.ts';
 import { asSmallInteger } from './format.ts';
 
 // The other factor of a product with quantised weights, which must be laid out to match them.
-
-/** A factor that reads the whole of one dimension of a tensor, the one at `position`, along a reduction axis. */
-export interface Row {
-  readonly read: Load;
-  readonly position: number;
-}
-
-export function rowAlong(factor: Expr, axis: Axis): Row | undefined {
-  if (factor.kind !== 'load') return undefined;
-  const { indices, source } = factor;
-  const [position, ...others] = [...indices.keys()].filter((i) => uses(indices[i], axis));
-  const isWhole =
-    position !== undefined &&
-    others.length === 0 &&
-    simplify(indices[position]) === axis &&
-    sameDim(source.shape[position], axis.extent);
-  return isWhole ? { read: factor, position } : undefined;
-}
 
 /** A row of integers of up to 16 bits, which `factor` is or converts. */
 export function smallIntegersAlong(factor: Expr, axis: Axis): Row | undefined {

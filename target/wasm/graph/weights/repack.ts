@@ -1,6 +1,7 @@
 import type { Graph } from '../../../../graph/graph.ts';
 import { overConstants } from '../../../../graph/known-values.ts';
 import { type GraphPass, rewriteStages } from '../../../../graph/rewrite.ts';
+import { rowAlong } from '../../../../graph/rows.ts';
 import { bool, constantOf, int, isConstant } from '../../../../ir/construct.ts';
 import { pointsIn } from '../../../../ir/estimate.ts';
 import { type Expr, Value } from '../../../../ir/expr.ts';
@@ -10,7 +11,7 @@ import { isFormulaComputedAhead, isFormulaKnown } from '../../../../te/build-tim
 import { Compute, type Definition, isSequential, type Reduction } from '../../../../te/definition.ts';
 import { factorsOf, isWindowed } from '../../../../te/patterns.ts';
 import type { Tensor } from '../../../../te/tensor.ts';
-import { quantizedAlong, rowAlong } from './activations.ts';
+import { quantizedAlong } from './activations.ts';
 import { formatOf, MIN_BLOCK } from './format.ts';
 import { RowCopies } from './row-copies.ts';
 import { Repacking, type Terms, times } from './terms.ts';

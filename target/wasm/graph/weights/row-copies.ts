@@ -1,3 +1,4 @@
+import type { Row } from '../../../../graph/rows.ts';
 import { binary, bool, int, isConstant, load } from '../../../../ir/construct.ts';
 import { Axis, type Expr, Value } from '../../../../ir/expr.ts';
 import { sumOf } from '../../../../ir/reducer.ts';
@@ -8,7 +9,7 @@ import { Compute, computeOf } from '../../../../te/definition.ts';
 import { roundedToBytes } from '../../../../te/round-to-bytes.ts';
 import { originScope } from '../../../../te/scope.ts';
 import type { Tensor } from '../../../../te/tensor.ts';
-import { labelsOf, type Row } from './activations.ts';
+import { labelsOf } from './activations.ts';
 import { type Ways, wordOf } from './words.ts';
 
 /** Makes the copies of rows that products need. Products over one tensor share theirs, and so can share a kernel. */

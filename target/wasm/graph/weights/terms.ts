@@ -1,4 +1,5 @@
 import { knownRange, magnitudeOf } from '../../../../graph/known-values.ts';
+import { rowAlong } from '../../../../graph/rows.ts';
 import { simplify } from '../../../../ir/arith/simplify.ts';
 import { isWithin, typeRange } from '../../../../ir/arith/value-range.ts';
 import { binary, constantOf, ifThenElse, isConstant } from '../../../../ir/construct.ts';
@@ -7,7 +8,7 @@ import type { Axis, Expr, Load } from '../../../../ir/expr.ts';
 import { areFixed } from '../../../../ir/shape.ts';
 import { bind, loadsOf, substitute, uses, usesAny } from '../../../../ir/traverse.ts';
 import { type Definition, loopsOf, type Reduction } from '../../../../te/definition.ts';
-import { multiplicandsOf, type Quantized, rowAlong } from './activations.ts';
+import { multiplicandsOf, type Quantized } from './activations.ts';
 import type { Format } from './format.ts';
 import { PackedWeights } from './packed.ts';
 import type { RowCopies } from './row-copies.ts';
