@@ -45,6 +45,9 @@ const ON_FLOATS: Formulas = {
   floorMod,
 };
 
+/** Formulas in which nothing cancels, so that they are accurate however a driver arranges them. */
+export const POLYNOMIALS: readonly (UnaryOp | BinaryOp)[] = ['tanh', 'erf'];
+
 /** Whether flooring differs from truncating. */
 const fallsShort = (a: Expr, b: Expr): Expr =>
   a

@@ -10,6 +10,9 @@ const fn = (signature: string, body: string, comment?: string): readonly [string
 const onFloats = (name: string, result: string, body: string): readonly [string, string] =>
   fn(`${name}_float32(a: f32, b: f32) -> ${result}`, body);
 
+/** Not a function, since some drivers take time out of proportion to the calls that they inline. */
+const ARE_NUMBERS = '(max(bitcast<u32>(a) << 1u, bitcast<u32>(b) << 1u) <= 0xff000000u)';
+
 const FLOATS = [
   fn(
     'opaque(bits: u32) -> f32',
@@ -18,18 +21,18 @@ const FLOATS = [
   ),
   fn(
     'rounded(x: f32) -> f32',
-    'return opaque(bitcast<u32>(x));',
+    'return bitcast<f32>(bitcast<u32>(x) ^ args.zero);',
     'Keeps the driver from fusing or reordering arithmetic.',
   ),
   fn('size_bits(x: f32) -> u32', 'return bitcast<u32>(x) & 0x7fffffffu;'),
-  fn('is_nan(x: f32) -> bool', 'return size_bits(x) > 0x7f800000u;'),
-  fn('are_numbers(a: f32, b: f32) -> bool', 'return !(is_nan(a) | is_nan(b));'),
-  onFloats('lt', 'bool', 'return (a < b) & are_numbers(a, b);'),
-  onFloats('le', 'bool', 'return (a <= b) & are_numbers(a, b);'),
-  onFloats('eq', 'bool', 'return (a == b) & are_numbers(a, b);'),
-  onFloats('ne', 'bool', 'return !eq_float32(a, b);'),
-  onFloats('min', 'f32', 'return select(opaque(0x7fc00000u), min(a, b), are_numbers(a, b));'),
-  onFloats('max', 'f32', 'return select(opaque(0x7fc00000u), max(a, b), are_numbers(a, b));'),
+  fn('is_nan(x: f32) -> bool', 'return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u;'),
+  onFloats('lt', 'bool', `return (a < b) & ${ARE_NUMBERS};`),
+  onFloats('le', 'bool', `return (a <= b) & ${ARE_NUMBERS};`),
+  onFloats('eq', 'bool', `return (a == b) & ${ARE_NUMBERS};`),
+  onFloats('ne', 'bool', `return !((a == b) & ${ARE_NUMBERS});`),
+  ...['min', 'max'].map((op) =>
+    onFloats(op, 'f32', `return select(bitcast<f32>(0x7fc00000u ^ args.zero), ${op}(a, b), ${ARE_NUMBERS});`),
+  ),
   fn(
     'exp_float32(x: f32) -> f32',
     `let inside = clamp(x, -88.0f, 89.0f);

@@ -43,6 +43,12 @@ export function unaryCode({ op, dtype }: Unary, a: Code): Code | undefined {
   return BUILT_IN[op] ? call(BUILT_IN[op], a) : undefined;
 }
 
+/** Arithmetic on floats that the driver may fuse and reorder. */
+export function looseCode({ op }: Binary, a: Code, b: Code): Code | undefined {
+  const operator = ARITHMETIC[op];
+  return operator && infix(operator, a, b);
+}
+
 function floatCode(expr: Binary, a: Code, b: Code): Code | undefined {
   if (expr.op === 'ne' && expr.a === expr.b) return call('is_nan', a);
   const operator = ARITHMETIC[expr.op];

@@ -7,9 +7,9 @@ import { type Evaluation, evaluateIn } from '../../gpu/emit/evaluation.ts';
 import { braces } from '../../gpu/emit/lines.ts';
 import { Identifiers, plainName } from '../../gpu/emit/names.ts';
 import { legalizer } from '../passes/legalize.ts';
-import { formulaFor } from './formulas.ts';
+import { formulaFor, POLYNOMIALS } from './formulas.ts';
 import { FUNCTIONS } from './functions.ts';
-import { binaryCode, unaryCode } from './operations.ts';
+import { binaryCode, looseCode, unaryCode } from './operations.ts';
 import { bitcastCode, castCode, literal, typeName } from './types.ts';
 
 /** A long name is a path, whose end says the most. */
@@ -27,6 +27,8 @@ export const wgslNames = (): Identifiers => new Identifiers(identifier, []);
 export interface Surroundings {
   readonly names: Identifiers;
   readonly library: Library;
+  /** Whether arithmetic need not round step by step. */
+  readonly isLoose?: boolean;
   readonly element?: (load: Load, indices: readonly Code[]) => Code;
   readonly faultNumber?: (fault: Fault) => number;
 }
@@ -43,9 +45,11 @@ export class Library {
     const operands = operation.operands.map(({ dtype }, i) => new Value('ab'[i], dtype));
     const parameters = operands.map((operand) => `${names.declare(operand)}: ${typeName(operand.dtype)}`);
     const formula = legalizer()(formulaFor(withOperands(operation, operands) as Unary | Binary));
-    const { lines, results } = evaluation([formula], { names, library: this });
+    const isLoose = POLYNOMIALS.includes(operation.op);
+    const { lines, results } = evaluation([formula], { names, library: this, isLoose });
+    const result = isLoose ? call('rounded', results[0]) : results[0];
     const head = `fn ${name}(${parameters.join(', ')}) -> ${typeName(operation.dtype)}`;
-    this.#sources.set(name, braces(head, [...lines, `return ${results[0].text};`]).join('\n'));
+    this.#sources.set(name, braces(head, [...lines, `return ${result.text};`]).join('\n'));
     return name;
   }
 
@@ -57,7 +61,11 @@ export class Library {
   }
 }
 
-function nodeCode(expr: Expr, operands: readonly Code[], { names, library, element, faultNumber }: Surroundings): Code {
+function nodeCode(
+  expr: Expr,
+  operands: readonly Code[],
+  { names, library, isLoose, element, faultNumber }: Surroundings,
+): Code {
   const [a, b, c] = operands;
   switch (expr.kind) {
     case 'const':
@@ -69,7 +77,9 @@ function nodeCode(expr: Expr, operands: readonly Code[], { names, library, eleme
     case 'unary':
       return unaryCode(expr, a) ?? call(library.functionFor(expr), a);
     case 'binary':
-      return binaryCode(expr, a, b) ?? call(library.functionFor(expr), a, b);
+      return (
+        (isLoose ? looseCode(expr, a, b) : undefined) ?? binaryCode(expr, a, b) ?? call(library.functionFor(expr), a, b)
+      );
     case 'cast':
       return (expr.bitwise ? bitcastCode : castCode)(expr.a.dtype, expr.dtype, a);
     case 'select':
