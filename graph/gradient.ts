@@ -36,11 +36,13 @@ export function gradient(given: GraphLike, options: GradientOptions): Graph {
   const y =
     graph.outputs.get(of) ?? refuse(`the model has no output ${quote(of)}${suggestion(of, graph.outputs.keys())}`);
   const constants = constantsOf(graph);
+  // The literal that an importer makes of a weight has its name.
+  const weights = constants.filter(({ rank }) => rank > 0);
   const tensors = wrt.map((name, i) => {
     if (wrt.indexOf(name) < i) refuse(`${quote(name)} is named twice`);
     if (graph.outputs.has(`grad_${name}`)) refuse(`the model already has an output ${quote(`grad_${name}`)}`);
     const [found, other] =
-      [graph.inputs, constants]
+      [graph.inputs, weights, constants]
         .map((list) => list.filter((each) => each.name === name))
         .find(({ length }) => length > 0) ?? [];
     if (other) refuse(`several constants are named ${quote(name)}; give each its own name`);
@@ -48,7 +50,7 @@ export function gradient(given: GraphLike, options: GradientOptions): Graph {
     return (
       found ??
       refuse(
-        `the model has no input ${quote(name)}, and reads no such constant of rank 1 or more${suggestion(name, known)}`,
+        `the model has no input ${quote(name)}, and reads no such constant, unless as a literal${suggestion(name, known)}`,
       )
     );
   });

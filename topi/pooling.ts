@@ -2,6 +2,7 @@ import { toExpr } from '../ir/construct.ts';
 import type { Expr } from '../ir/expr.ts';
 import { dimension, flatIndex, unflatten, volume } from '../ir/shape.ts';
 import { isnan } from '../te/functions.ts';
+import { differentiatedAs } from '../te/gradient/rules.ts';
 import { highest, ifThenElse, min } from '../te/reduce.ts';
 import type { Tensor } from '../te/tensor.ts';
 import * as attr from './attributes.ts';
@@ -45,7 +46,10 @@ export const globalAvgPool = operator('global_avg_pool', { operands: ['x'] }, (x
 
 /** The maximum of each channel of `x` (batch, channels, …). The other axes stay, with extent 1. */
 export const globalMaxPool = operator('global_max_pool', { operands: ['x'] }, (x) =>
-  max(x, { axis: spatialAxes(x), keepdims: true }),
+  // At a tie, the gradient is a pool's.
+  differentiatedAs(max(x, { axis: spatialAxes(x), keepdims: true }), [x], (x) =>
+    x.rank > 2 ? maxPool(x, { poolSize: x.shape.slice(2), strides: 1, padding: 0, dilation: 1 }) : x,
+  ),
 );
 
 /** The `p`-norm of each window of `x` (batch, channels, …). */

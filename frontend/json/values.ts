@@ -26,6 +26,8 @@ export class Values {
   readonly tensors: Map<string, Tensor>;
   /** Constants from files, whose type the graph does not declare. */
   readonly undeclared = new Set<Tensor>();
+  /** Those constants in other types. All nodes share them, so that each has one gradient. */
+  readonly #converted = new Map<string, Tensor>();
 
   readonly bound: BoundInputs;
   /** Whether a name that stands for an extent is that of a value, and not a symbol. */
@@ -63,7 +65,11 @@ export class Values {
       const wanted = declared ? [declared[i]] : types;
       const dtype = NUMPY_DEFAULTS[operand.dtype]?.find((narrower) => wanted.includes(narrower));
       const [{ name }, { value }] = [operand, operand.op];
-      const convert = (to: DType): Tensor => constant(convertValue(value, to, warn), { name });
+      const convert = (to: DType): Tensor => {
+        const key = `${operand.id} ${to}`;
+        if (!this.#converted.has(key)) this.#converted.set(key, constant(convertValue(value, to, warn), { name }));
+        return this.#converted.get(key) as Tensor;
+      };
       return dtype
         ? about(
             () => `constant ${quote(name)}`,

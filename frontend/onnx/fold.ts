@@ -20,6 +20,7 @@ import { quote, TopiError } from '../../support/errors.ts';
 import { NeedError, type Needs } from '../../support/needs.ts';
 import { bodyOf, freeIn } from '../../te/control.ts';
 import { type Compute, computeOf, isMap, type Reduction, sizesOf, stagesOf, workBehind } from '../../te/definition.ts';
+import { noteTakenIn } from '../../te/gradient/literals.ts';
 import { evaluateTensors } from '../../te/reference/evaluate.ts';
 import { soleElement } from '../../te/size-of.ts';
 import { constant as constantTensor } from '../../te/sources.ts';
@@ -91,6 +92,7 @@ export function foldedIfSingle(tensor: Tensor): Tensor {
 export function foldedResults(operands: readonly Tensor[], results: readonly Tensor[]): readonly Tensor[] {
   const isShort = ({ shape }: Tensor): boolean => elementCount(staticShape(shape) ?? [Infinity]) <= MAX_FILTERED;
   if (!operands.every((operand) => isFixed(operand) && isShort(operand) && constantElements(operand))) return results;
+  for (const operand of operands) noteTakenIn(operand);
   return evaluateTensors(results).map((value, i) => constantTensor(value, { name: results[i].name }));
 }
 

@@ -7,10 +7,11 @@ import { type Requirement, requirement } from '../../ir/requirement.ts';
 import { expandSizes, symbolsIn } from '../../ir/shape.ts';
 import { isSizeOnly } from '../../ir/traverse.ts';
 import { inContext, quote, TopiError } from '../../support/errors.ts';
+import { noteTakenIn } from '../../te/gradient/literals.ts';
 import { constant } from '../../te/sources.ts';
 import type { Tensor } from '../../te/tensor.ts';
 import type { ReadBeside } from '../source.ts';
-import { type Folded, folded, foldedOrLoaded, numbersIn } from './fold.ts';
+import { type Folded, folded, foldedOrLoaded, needsRun, numbersIn } from './fold.ts';
 import { toExtent, toOffset } from './size-arithmetic.ts';
 import { decodeSparseTensor, decodeTensor, dtypeOf, storedConstant } from './tensors.ts';
 import { describeNarrow, isNarrow, type Narrow, type NarrowBits, WIDENING_ADVICE } from './values/narrow.ts';
@@ -214,6 +215,7 @@ export class OnnxNode {
     const [tensor, name] = [this.input(position), quote(this.#proto.input[position])];
     return inContext(`has the operand ${name}, which`, () => {
       const { elements, conditions } = fold(tensor);
+      if (isFloat(tensor.dtype) && !needsRun(tensor)) noteTakenIn(tensor);
       this.requirements.push(
         ...requirement(allOf(conditions), [`${name} is computed with an index that is out of range`]),
       );

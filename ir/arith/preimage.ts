@@ -45,6 +45,8 @@ const staysBelow = (summands: readonly Summand[], unit: Expr): boolean =>
 
 /** Solving one equation may add another. Past this many, the rest stay tests. */
 const MAX_EQUATIONS = 64;
+/** Solving for a quotient may leave a longer one, without end. */
+const MAX_DIVISIONS = 6;
 
 class Solver {
   readonly unknown: Axis[];
@@ -54,11 +56,15 @@ class Solver {
   readonly #bindings: Map<Axis, Expr>[] = [];
   /** The sizes that cannot be 0 unless there is nothing to solve. */
   readonly #positive: readonly Expr[];
+  /** Those of them that the tensor has. If another is 0 there are no points, but still elements to ask about. */
+  readonly #ofTensor: readonly Expr[];
   #equations = 0;
+  #divisions = 0;
 
   constructor(axes: readonly Axis[], shape: Shape) {
     this.unknown = [...axes];
     this.#positive = sizesIn([...extentsOf(axes), ...shape]);
+    this.#ofTensor = sizesIn(shape);
     for (const axis of axes.filter(({ extent }) => isConstant(extent, 1))) this.bind(axis, int(0));
   }
 
@@ -96,7 +102,9 @@ class Solver {
     const moving = index.isIndex ? this.#moving(index) : [];
     const atoms = moving.map((term) => this.#atomOf(term));
     const division = atoms.find((atom) => atom?.kind !== 'axis');
-    const isSolvable = index.isIndex && !atoms.includes(undefined) && ++this.#equations <= MAX_EQUATIONS;
+    // An axis in two terms has a weight such as `n + 1`, which has no digits.
+    const isPlain = !atoms.includes(undefined) && new Set(atoms).size === atoms.length;
+    const isSolvable = index.isIndex && isPlain && ++this.#equations <= MAX_EQUATIONS;
     if (!isSolvable || (division && !this.#solveDivided(index, target, division))) this.unsolved.push(index.eq(target));
     else if (!division) {
       const falling = moving.findIndex(({ coefficient }) => coefficient < 0);
@@ -147,7 +155,7 @@ class Solver {
   /** Makes unknowns of the quotient and the remainder of a `division` in `index`, if it is one that has bounds. */
   #solveDivided(index: Expr, target: Expr, division: Expr): boolean {
     const [a, b] = division.operands;
-    if (!isDivision(division) || !this.#isPositive(b)) return false;
+    if (!isDivision(division) || !this.#isPositive(b) || ++this.#divisions > MAX_DIVISIONS) return false;
     const [least, greatest] = (['least', 'greatest'] as const).map((side) => {
       const bound = extreme(polynomialOf(a), side, ({ kind }) => kind === 'axis');
       return bound && simplify(exprOf(bound).floorDiv(b));
@@ -172,11 +180,12 @@ class Solver {
     if (unit) {
       const low = lesserThan(unit, summands);
       const high = summands.filter((each) => !low.includes(each));
+      const divisor = sizesIn([unit]).every((size) => this.#ofTensor.includes(size)) ? unit : dimension(unit.max(1));
       this.#solveSum(
         high.map(({ axis, weight }) => ({ axis, weight: exactRatio(weight, unit) as Expr })),
-        simplify(target.floorDiv(unit)),
+        simplify(target.floorDiv(divisor)),
       );
-      this.#solveSum(low, simplify(target.floorMod(unit)));
+      this.#solveSum(low, simplify(target.floorMod(divisor)));
     } else if (summands.length > 1) this.#solveWindow(summands, target);
     else if (summands.length === 1) this.#bindWithin(summands[0].axis, target);
     else this.tests.push(target.eq(0));

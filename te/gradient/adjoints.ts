@@ -1,8 +1,8 @@
 import { andThen } from '../../ir/arith/loaded-bounds.ts';
-import { bool } from '../../ir/construct.ts';
+import { bool, ifThenElse, select } from '../../ir/construct.ts';
 import { isFloat } from '../../ir/dtype.ts';
 import type { Axis, Expr, Load, Value } from '../../ir/expr.ts';
-import { nodesOf, rewriter } from '../../ir/traverse.ts';
+import { nodesOf, postOrder, rewriter } from '../../ir/traverse.ts';
 import { TopiError } from '../../support/errors.ts';
 import { BINARY_RULES, UNARY_RULES } from './derivatives.ts';
 import { widen, wideType } from './stages.ts';
@@ -51,6 +51,25 @@ function operandAdjoints({ of: node, guard, value }: Adjoint, read: (part: Expr)
   }
 }
 
+/** Each choice in a chain may double the ways to a part. Past this many, they go on as one. */
+const MAX_WAYS = 4;
+
+/** The parts that lie in an arm whose test keeps one of its loads safe. */
+function guardedParts(roots: readonly Expr[]): Set<Expr> {
+  const armsOf = (node: Expr): Expr[] => (node.kind === 'select' && node.lazy ? [node.a, node.b] : []);
+  const always = new Set(postOrder(roots, (node) => node.operands.slice(0, armsOf(node).length > 0 ? 1 : undefined)));
+  const needsTest = (arm: Expr): boolean =>
+    nodesOf([arm]).some((node) => (node.kind === 'load' || node.kind === 'fault') && !always.has(node));
+  return new Set(nodesOf(nodesOf(roots).flatMap(armsOf).filter(needsTest)));
+}
+
+/** The sum of `ways`, where any of their guards holds. `choose` must be lazy if a guard may keep a load safe. */
+const joined = (ways: readonly Adjoint[], choose: typeof select): Adjoint => ({
+  of: ways[0].of,
+  guard: ways.map(({ guard }) => guard).reduce((a, b) => a.or(b)),
+  value: ways.map(({ guard, value }) => choose(guard, value, 0)).reduce((a, b) => a.add(b)),
+});
+
 /** Takes `seeds` down to the active loads and values below them. */
 export function adjointsOf(
   seeds: readonly Adjoint[],
@@ -58,7 +77,8 @@ export function adjointsOf(
 ): Adjoint<Load | Value>[] {
   const isLeaf = (node: Expr): node is Load | Value => node.kind === 'load' || node.kind === 'value';
   const active = new Set<Expr>();
-  for (const node of nodesOf(seeds.map(({ of }) => of)))
+  const roots = seeds.map(({ of }) => of);
+  for (const node of nodesOf(roots))
     if (isLeaf(node) ? isActive(node) : node.operands.some((operand) => active.has(operand))) active.add(node);
 
   const reaching = new Map<Expr, Map<Expr, Expr>>();
@@ -71,10 +91,16 @@ export function adjointsOf(
 
   const recalled = rewriter({ before: (part) => known.get(part) });
   const found: Adjoint<Load | Value>[] = [];
+  let guarded: Set<Expr> | undefined;
   for (const of of [...active].reverse()) {
-    for (const [guard, value] of reaching.get(of) ?? []) {
-      if (isLeaf(of)) found.push({ of, guard, value });
-      else for (const adjoint of operandAdjoints({ of, guard, value }, (part) => widen(recalled(part)))) add(adjoint);
+    let ways = [...(reaching.get(of) ?? [])].map(([guard, value]): Adjoint => ({ of, guard, value }));
+    if (ways.length > MAX_WAYS && !isLeaf(of)) {
+      guarded ??= guardedParts(roots);
+      ways = [joined(ways, guarded.has(of) ? ifThenElse : select)];
+    }
+    for (const way of ways) {
+      if (isLeaf(of)) found.push({ ...way, of });
+      else for (const adjoint of operandAdjoints(way, (part) => widen(recalled(part)))) add(adjoint);
     }
   }
   return found;

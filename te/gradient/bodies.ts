@@ -36,10 +36,12 @@ export function tensorsAround(body: Body): Tensor[] {
   return [...new Set([...body.results, ...nodes.flatMap(tensorsReadBy)])].filter((tensor) => !given.has(tensor));
 }
 
+/** With the inputs of a gradient's rule, which a stage's formula need not read. */
 export function tensorsReadBy(node: GraphNode): readonly Tensor[] {
+  if (node.kind === 'compute') return [...node.inputs, ...(node.labels.gradient?.inputs ?? [])];
   if (node.kind === 'branch')
     return [...new Set(node.arms.flatMap((arm) => ('failure' in arm ? [] : tensorsAround(arm))))];
-  if (node.kind !== 'loop') return node.inputs;
+  if (node.kind === 'read') return node.inputs;
   const around = tensorsAround(node.body).filter((tensor) => !node.variables.tensors.includes(tensor));
   return [...new Set([...node.initial.tensors, ...around])];
 }

@@ -56,7 +56,8 @@ export const BINARY_RULES: Partial<Record<BinaryOp, (g: Expr, a: Expr, b: Expr, 
   max: (g, a, b) => [ifGreater(g, a, b), ifGreater(g, b, a)],
   min: (g, a, b) => [ifGreater(g, b, a), ifGreater(g, a, b)],
   pow: power,
-  atan2: (g, a, b) => [b, a.neg()].map((side) => g.mul(side).div(square(a).add(square(b)))),
+  atan2: (g, a, b) =>
+    [b, a.neg()].map((side) => select(a.eq(0).and(b.eq(0)), 0, g.mul(side).div(square(a).add(square(b))))),
   floorMod: (g, a, b) => [g, g.mul(a.floorDiv(b)).neg()],
   truncMod: (g, a, b) => [g, g.mul(a.truncDiv(b)).neg()],
 };

@@ -7,6 +7,7 @@ import { checkOutsideCells } from '../cell/membership.ts';
 import { originScope } from '../scope.ts';
 import type { Tensor } from '../tensor.ts';
 import { backpropagate } from './backward.ts';
+import { isTakenIn } from './literals.ts';
 import { withRecomputation } from './recompute.ts';
 import { filled } from './stages.ts';
 
@@ -23,9 +24,9 @@ export function gradient(y: Tensor, wrt: readonly Tensor[], head?: Tensor): Tens
   const all = [...tensorsIn([y], 'the first argument of te.gradient'), ...tensors];
   checkOutsideCells(all);
   for (const tensor of all) checkDifferentiable(tensor);
-  const literal = tensors.find(({ op, rank }) => op.kind === 'constant' && rank === 0);
+  const literal = tensors.find((each) => isTakenIn(each) || (each.op.kind === 'constant' && each.rank === 0));
   if (literal) {
-    const advice = 'make it an input, or give it the shape [1]';
+    const advice = isTakenIn(literal) ? 'make it an input' : 'make it an input, or give it the shape [1]';
     throw new TopiError(
       'unsupported',
       `${literal} has no gradient, since operators take in the value of such a constant; ${advice}`,

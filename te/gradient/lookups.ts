@@ -1,7 +1,7 @@
 import { andThen, type LoadedBound, loadedBoundOf, partsOf } from '../../ir/arith/loaded-bounds.ts';
 import { bool, constantOf, ifThenElse } from '../../ir/construct.ts';
 import { Axis, type Expr, type Load } from '../../ir/expr.ts';
-import { extentsOf } from '../../ir/shape.ts';
+import { dimension, extentsOf } from '../../ir/shape.ts';
 import { bind, substitution, uses, usesAny } from '../../ir/traverse.ts';
 import { max, sum } from '../reduce.ts';
 import { scatterStage, type Update } from '../scatter.ts';
@@ -52,5 +52,7 @@ export function scattered(contribution: Contribution): Tensor {
     const place = substitution(bind(places, at));
     return { at: of.indices.map((index) => place(ifThenElse(guard, index, 0))), value: current.add(place(term)) };
   };
-  return scatterStage(filled(of.source.shape, 0, value.dtype), extentsOf(places), update, TRUSTED);
+  // A point that the guard leaves out adds 0 to the first element, so there must be one.
+  const shape = of.source.shape.map((dim) => (guard === bool(true) ? dim : dimension(dim.max(1))));
+  return scatterStage(filled(shape, 0, value.dtype), extentsOf(places), update, TRUSTED);
 }

@@ -9,6 +9,7 @@ import {
   exprsIn,
   isMap,
   isSequential,
+  type Labels,
   loopsOf,
   producersOf,
   stagesOf,
@@ -30,8 +31,8 @@ const holds = ({ definition }: Compute, test: (node: Expr) => boolean): boolean 
   nodesOf(exprsIn(definition)).some(test);
 const isCostly = (node: Expr): boolean =>
   (node.kind === 'unary' && isFloatFunction(node.op)) || (node.kind === 'binary' && ['pow', 'atan2'].includes(node.op));
-const mayRepeat = ({ definition, labels }: Compute): boolean =>
-  !isSequential(definition) && !labels.isBoundary && !labels.gpuForm && !labels.start;
+const mayRepeat = ({ definition, labels, outputs }: Compute): boolean =>
+  outputs.length === 1 && !isSequential(definition) && !labels.isBoundary && !labels.gpuForm && !labels.start;
 
 /** Whether a stage is a formula of much smaller tensors, as a causal mask is. */
 const isExpansion = (stage: Compute): boolean =>
@@ -89,11 +90,10 @@ export function withRecomputation(gradients: readonly Tensor[], results: readonl
   const current = (tensor: Tensor): Tensor => (kept.has(tensor) ? tensor : (copies.get(tensor) ?? tensor));
   for (const stage of [...forward.filter((each) => repeated.has(each)), ...backward]) {
     const { gradient } = stage.labels;
-    const labels = {
-      ...stage.labels,
-      isRepeated: repeated.has(stage) || stage.labels.isRepeated,
-      gradient: gradient && { ...gradient, inputs: gradient.inputs.map(current) },
-    };
+    // A second gradient may be taken in the original, so the copy passes its own on to that.
+    const labels: Labels = repeated.has(stage)
+      ? { ...stage.labels, isRepeated: true, gradient: { inputs: stage.outputs, backward: (head) => [head] } }
+      : { ...stage.labels, gradient: gradient && { ...gradient, inputs: gradient.inputs.map(current) } };
     const { outputs } = new Compute(withInputs(stage.definition, current), labels);
     for (const [i, output] of stage.outputs.entries()) copies.set(output, outputs[i]);
   }

@@ -1,6 +1,7 @@
 import { andThen } from '../../ir/arith/loaded-bounds.ts';
 import { simplify } from '../../ir/arith/simplify.ts';
 import { bool, ifThenElse, load } from '../../ir/construct.ts';
+import { isFloat } from '../../ir/dtype.ts';
 import type { Axis, Expr } from '../../ir/expr.ts';
 import { combine, type Reducer } from '../../ir/reducer.ts';
 import { extentsOf, flatIndex, unflatten, volume } from '../../ir/shape.ts';
@@ -14,10 +15,10 @@ import { storedReduction, TRUSTED } from './stages.ts';
 
 // From the gradient of a reduction's results to that of each term.
 
-/** The operation of element `i` of a tuple, if that is combined by itself. */
+/** The operation of element `i` of a tuple, if no other float of the tuple depends on it. */
 function operationOf({ left, right, combined }: Reducer, i: number): string | undefined {
   const [own, operands] = [combined[i], [left[i], right[i]]];
-  const isApart = combined.every((other, j) => j === i || !usesAny(other, operands));
+  const isApart = combined.every((other, j) => j === i || !isFloat(other.dtype) || !usesAny(other, operands));
   return isApart && own.kind === 'binary' && operands.every((operand) => own.operands.includes(operand))
     ? own.op
     : undefined;
@@ -26,11 +27,11 @@ function operationOf({ left, right, combined }: Reducer, i: number): string | un
 /** Whether a term is the maximum or the minimum that came of it. */
 export const attains = (term: Expr, result: Expr): Expr => term.eq(result).or(term.ne(term));
 
-/** At each term, the reduction of all the others: of those before it, and those after. No division, so a product may hold a 0. */
-function othersOf(outer: readonly Axis[], { axes, reducer, sources, where }: Reduction): Expr[] {
+/** At each term, the reduction of those before it, and of those after. No division, so a product may hold a 0. */
+function sidesOf(outer: readonly Axis[], { axes, reducer, sources, where }: Reduction): Expr[][] {
   const [extents, dtype] = [extentsOf(axes), sources.map((source) => source.dtype)];
   const count = volume(extents);
-  const [before, after] = [false, true].map((reverse) => {
+  return [false, true].map((reverse) => {
     const step = (previous: readonly Tensor[], ...at: Expr[]): Expr[] => {
       const neighbour = at[outer.length].add(reverse ? 1 : -1);
       const place = substitution(bind([...outer, ...axes], [...at.slice(0, -1), ...unflatten(neighbour, extents)]));
@@ -43,7 +44,6 @@ function othersOf(outer: readonly Axis[], { axes, reducer, sources, where }: Red
     const states = scanStage([...extentsOf(outer), count], step, { ...TRUSTED, axis: outer.length, reverse, dtype });
     return states.map((state) => load(state, [...outer, simplify(flatIndex(axes, extents))]));
   });
-  return combine(reducer, before, after);
 }
 
 /**
@@ -57,7 +57,8 @@ export function termSeeds(
   resultOf: (position: number) => Expr,
 ): Adjoint[] {
   const { axes, reducer, sources, where } = reduction;
-  const [seeds, general]: Adjoint[][] = [[], []];
+  const seeds: Adjoint[] = [];
+  const general = new Map<number, Expr>();
   for (const [i, gradient] of gradients.entries()) {
     const operation = operationOf(reducer, i);
     if (!gradient) continue;
@@ -70,15 +71,16 @@ export function termSeeds(
         outer,
       );
       seeds.push({ of: sources[i], guard, value: gradient.div(ties) });
-    } else general.push({ of: reducer.combined[i], guard: bool(true), value: gradient });
+    } else general.set(i, gradient);
   }
-  if (general.length === 0) return seeds;
+  if (general.size === 0) return seeds;
 
-  // The order of the terms does not matter, so each may be taken to come last.
-  const { left, right } = reducer;
-  const place = substitution(bind([...left, ...right], [...othersOf(outer, reduction), ...sources]));
-  const lastStep = adjointsOf(general, { isActive: (leaf) => right.some((operand) => operand === leaf) });
-  for (const { of, guard, value } of lastStep)
+  // Each term keeps its place among the others, so that a reducer which chooses among equal terms chooses just one.
+  const [[before, after], term] = [sidesOf(outer, reduction), reducer.right];
+  const results = combine(reducer, combine(reducer, before, term), after);
+  const ofResults = [...general].map(([i, value]) => ({ of: results[i], guard: bool(true), value }));
+  const place = substitution(bind(term, sources));
+  for (const { of, guard, value } of adjointsOf(ofResults, { isActive: (leaf) => term.some((each) => each === leaf) }))
     seeds.push({ of: place(of), guard: andThen(where, place(guard)), value: place(value) });
   return seeds;
 }

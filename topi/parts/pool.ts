@@ -3,7 +3,7 @@ import { ifThenElse, int, isConstant, select, toExpr } from '../../ir/construct.
 import { MAX_ELEMENTS } from '../../ir/dtype.ts';
 import { estimateVolume } from '../../ir/estimate.ts';
 import type { Axis, Expr } from '../../ir/expr.ts';
-import { dimension, extentsOf, flatIndex } from '../../ir/shape.ts';
+import { type DimLike, dimension, extentsOf, flatIndex } from '../../ir/shape.ts';
 import { attains } from '../../te/gradient/reducers.ts';
 import { partialGradients, withRule } from '../../te/gradient/rules.ts';
 import { highest, lowest, max, min, sum } from '../../te/reduce.ts';
@@ -29,8 +29,8 @@ export const POOL_ATTRS = {
   countIncludePad: attr.flag.default(false),
 };
 
-export interface PoolAttrs extends WindowAttrs {
-  readonly poolSize: number | readonly number[];
+export interface PoolAttrs<Extent = number> extends WindowAttrs {
+  readonly poolSize: number | readonly Extent[];
   /** Whether an average counts the padding among its elements. */
   readonly countIncludePad?: boolean;
 }
@@ -38,7 +38,7 @@ export interface PoolAttrs extends WindowAttrs {
 type Pooling = (element: Expr, taps: readonly Axis[], slides: readonly Slide[], at: readonly Expr[]) => Expr;
 
 /** Reduces each window of `x` (batch, channels, …) with `pooling`. Outside `x` the elements are `fill`, which must change nothing. */
-export function pool(x: Tensor, attrs: PoolAttrs, fill: Expr, pooling: Pooling): Tensor {
+export function pool(x: Tensor, attrs: PoolAttrs<DimLike>, fill: Expr, pooling: Pooling): Tensor {
   checkRank('x', x, 3, Infinity);
   const slides = slidesOver(x, perAxis('pool_size', attrs.poolSize, x.rank - 2).map(dimension), attrs);
   const read = isMostlyPadding(slides) ? undefined : windowReader(x, slides, fill);
@@ -59,7 +59,7 @@ export function pool(x: Tensor, attrs: PoolAttrs, fill: Expr, pooling: Pooling):
 }
 
 /** The maximum of each window, over any number of spatial axes. */
-export function maxPool(x: Tensor, attrs: PoolAttrs): Tensor {
+export function maxPool(x: Tensor, attrs: PoolAttrs<DimLike>): Tensor {
   const numberOf = (taps: readonly Axis[]): Expr => flatIndex(taps, extentsOf(taps));
   const pooled = pool(x, attrs, lowest(x.dtype), (element, taps) => max(element, taps));
   // Of equal maxima, the first takes the whole gradient.

@@ -2,12 +2,13 @@ import { axisPosition } from '../../../ir/arith/axis-positions.ts';
 import { isFloat } from '../../../ir/dtype.ts';
 import type { Expr } from '../../../ir/expr.ts';
 import { abs, floor, pow, round, select } from '../../../te/functions.ts';
+import { differentiatedAs } from '../../../te/gradient/rules.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 import * as topi from '../../../topi/index.ts';
 import { mapElements, mapInFloat32, widen } from '../../../topi/parts/stage.ts';
 import { foldedIfSingle } from '../fold.ts';
 import type { Converter, Converters, OnnxNode } from '../node.ts';
-import { aligned } from './operands.ts';
+import { broadcasting } from './operands.ts';
 
 type Binary = (a: Tensor, b: Tensor) => Tensor;
 
@@ -21,18 +22,18 @@ function startingAt(b: Tensor, axis: number, a: Tensor): Tensor {
 function pair(node: OnnxNode): [Tensor, Tensor] {
   const [a, b] = [node.input(0), node.input(1)];
   const isPlaced = node.opset < 7 && node.flag('broadcast') && node.has('axis');
-  return aligned([a, isPlaced ? startingAt(b, node.int('axis'), a) : b]);
+  return [a, isPlaced ? startingAt(b, node.int('axis'), a) : b];
 }
 
 const binary =
   (apply: Binary): Converter =>
   (node) =>
-    apply(...pair(node));
+    broadcasting(pair(node), apply);
 
 const variadic =
   (apply: Binary): Converter =>
   (node) =>
-    node.inputs().reduce((a, b) => apply(...aligned([a, b])));
+    node.inputs().reduce((a, b) => broadcasting([a, b], apply));
 
 /** Whether `value` is `rough` but for the error of a `float64` power: two units in the last place on a GPU. */
 const isWithinError = (value: Expr, rough: Expr): Expr => abs(value.sub(rough)).lt(abs(rough).mul(2 ** -50));
@@ -70,8 +71,11 @@ function mixedPower(base: Expr, exponent: Expr): Expr {
 /** Exporters often cast the exponent. As a literal, a small one needs only multiplications. */
 function power(node: OnnxNode): Tensor {
   const [base, exponent] = pair(node);
-  const [a, b] = aligned([base, foldedIfSingle(exponent)]);
-  return a.dtype === b.dtype ? topi.power(a, b) : mapElements([a, b], mixedPower);
+  const raised = (...operands: Tensor[]): Tensor =>
+    broadcasting(operands, (a, b) => (a.dtype === b.dtype ? topi.power(a, b) : mapElements([a, b], mixedPower)));
+  const folded = foldedIfSingle(exponent);
+  const result = raised(base, folded);
+  return folded === exponent ? result : differentiatedAs(result, [base, exponent], raised);
 }
 
 export const ARITHMETIC: Converters = {
@@ -90,7 +94,7 @@ export const ARITHMETIC: Converters = {
   And: binary(topi.logicalAnd),
   Or: binary(topi.logicalOr),
   Xor: binary(topi.logicalXor),
-  Where: (node) => topi.where(...aligned([node.input(0), node.input(1), node.input(2)])),
+  Where: (node) => broadcasting([node.input(0), node.input(1), node.input(2)], (test, a, b) => topi.where(test, a, b)),
 
   BitwiseAnd: binary(topi.bitwiseAnd),
   BitwiseOr: binary(topi.bitwiseOr),
@@ -104,7 +108,9 @@ export const ARITHMETIC: Converters = {
   Min: variadic(topi.minimum),
   Sum: variadic(topi.add),
   Mean: (node) =>
-    mapInFloat32(aligned(node.inputs()), (...terms) => terms.reduce((a, b) => a.add(b)).div(terms.length)),
+    broadcasting(node.inputs(), (...operands) =>
+      mapInFloat32(operands, (...terms) => terms.reduce((a, b) => a.add(b)).div(terms.length)),
+    ),
 
   SwiGLU: (node) =>
     binary((gate, value) => topi.multiply(topi.swish(gate, { alpha: node.float('alpha', 1) }), value))(node),
@@ -112,6 +118,6 @@ export const ARITHMETIC: Converters = {
     const [x, slope] = [node.input(0), node.input(1)];
     // Before opset 7 a vector of slopes has one for each channel.
     const isPerChannel = node.opset < 7 && slope.rank === 1 && x.rank > 2;
-    return topi.prelu(...aligned([x, isPerChannel ? startingAt(slope, 1, x) : slope]));
+    return broadcasting([x, isPerChannel ? startingAt(slope, 1, x) : slope], (a, b) => topi.prelu(a, b));
   },
 };

@@ -3,6 +3,8 @@ import { type DType, elementCount, isFloat } from '../../../ir/dtype.ts';
 import type { Expr } from '../../../ir/expr.ts';
 import { type Requirement, requirement } from '../../../ir/requirement.ts';
 import { expandSizes, type Shape, sameDim, sameShape, toShape } from '../../../ir/shape.ts';
+import { noteTakenIn } from '../../../te/gradient/literals.ts';
+import { differentiatedAs } from '../../../te/gradient/rules.ts';
 import { constant } from '../../../te/sources.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 import * as topi from '../../../topi/index.ts';
@@ -42,12 +44,19 @@ export function requiring(x: Tensor, requirements: readonly Requirement[]): Tens
 }
 
 /** `x` in `shape`. A constant stays a constant, over the same data. */
-export function reshaped(x: Tensor, shape: readonly number[]): Tensor {
+function inShape(x: Tensor, shape: readonly number[]): Tensor {
   if (sameShape(x.shape, toShape(shape))) return x;
   const { op, name } = x;
   return op.kind === 'constant' && op.value.data.length === elementCount(shape)
     ? constant({ ...op.value, shape }, { name })
     : topi.reshape(x, { shape });
+}
+
+/** `inShape`, where a constant needs no gradient. */
+export function reshaped(x: Tensor, shape: readonly number[]): Tensor {
+  const result = inShape(x, shape);
+  if (result !== x && result.op.kind === 'constant') noteTakenIn(x);
+  return result;
 }
 
 /** A tensor of one element, at rank 0. Exporters often write a scalar as a list of one. */
@@ -78,10 +87,17 @@ export function broadcastable(x: Tensor, shapes: readonly Shape[]): Tensor {
   return sameShape(shape, x.shape) ? x : stage(shape, (indices) => x.at(...indices), { requirements });
 }
 
-/** Operands that are about to be broadcast together, with as much of that settled as their shapes allow. */
-export function aligned<Operands extends Tensor[]>(operands: [...Operands]): Operands {
+/**
+ * Applies an operator that broadcasts, with as much of that settled as the operands' shapes allow. A constant of one
+ * element becomes a literal, and keeps its gradient.
+ */
+export function broadcasting(operands: readonly Tensor[], apply: (...operands: Tensor[]) => Tensor): Tensor {
   const shapes = operands.map(({ shape }) => shape);
   const isSingle = ({ op, shape }: Tensor): boolean => op.kind === 'constant' && shape.every(isOne);
   const rank = operands.reduce((most, x) => (isSingle(x) ? most : Math.max(most, x.rank)), 0);
-  return operands.map((x) => (isSingle(x) && x.rank <= rank ? scalarOf(x) : broadcastable(x, shapes))) as Operands;
+  const given = operands.map((x) => (isSingle(x) && x.rank <= rank ? inShape(x, []) : broadcastable(x, shapes)));
+  const result = apply(...given);
+  return given.every((x, i) => x.rank === operands[i].rank)
+    ? result
+    : differentiatedAs(result, operands, (...views) => broadcasting(views, apply));
 }

@@ -23,18 +23,40 @@ const choice = (flag, x, w) =>
     () => topi.concatenate([topi.exp(x), x]),
   );
 
+/** There are 2^count ways through this. */
+const chosenOften = (first, choose, count = 20) =>
+  Array.from({ length: count }).reduce((v, _, i) => choose(v.gt(i / 40), v.mul(1.1), v.mul(0.9).add(0.1)), first);
+
 const FORMS = {
   'a diagonal and a transpose': [[[3, 3]], (x) => te.compute([3, 3], (i, j) => x.at(i, i).mul(x.at(j, i)))],
   'one element': [[[4, 3]], (x) => te.compute([5], (i) => x.at(2, 1).mul(i.cast('float64')))],
   'a shifted quotient': [[[5]], (x) => te.compute([12], (i) => te.sin(x.at(i.add(2).floorDiv(3))))],
   'a rotation': [[['n']], (x) => te.compute(x.shape, (i) => te.exp(x.at(i.add(2).floorMod(x.shape[0]))))],
   'a shear': [[[20]], (x) => te.compute([3, 4], (i, j) => te.exp(x.at(i.mul(3).sub(j.mul(2)).add(7))))],
+  'the diagonal of a flat matrix': [
+    [[25], ['n']],
+    (x, y) => te.compute(y.shape, (i) => te.exp(x.at(i.mul(y.shape[0]).add(i)))),
+  ],
+  'rows that may be empty': [
+    [[6], ['none']],
+    (x, y) => te.compute([2, y.shape[0]], (i, j) => te.exp(x.at(i.mul(y.shape[0]).add(j)))),
+  ],
   'a square': [[[10]], (x) => te.compute([4], (i) => te.exp(x.at(i.mul(i))))],
   'a stride that may be 0': [[[9], ['none']], (x, y) => te.compute([3], (i) => te.exp(x.at(i.mul(y.shape[0]))))],
   'a clamp': [[[4]], (x) => te.compute([7], (i) => te.exp(x.at(i.sub(1).max(0).min(3))))],
   'a guarded lookup': [
     [[4], int64([3, 99, 3])],
     (x, at) => te.compute([3], (i) => te.ifThenElse(at.at(i).lt(4), te.exp(x.at(at.at(i))), 0)),
+  ],
+  'a guarded lookup in an empty table': [
+    [['none'], int64([0, 1])],
+    (x, at) => te.compute([2], (i) => te.ifThenElse(at.at(i).cast('int32').lt(x.shape[0]), te.exp(x.at(at.at(i))), 0)),
+  ],
+  'a chain of choices': [[[5]], (x) => te.map([x], (v) => chosenOften(v, te.select))],
+  'a chain of lazy choices': [[[5]], (x) => te.map([x], (v) => chosenOften(v, te.ifThenElse))],
+  'a chain of choices under a guard': [
+    [[5]],
+    (x) => te.compute([7], (i) => te.ifThenElse(i.lt(5), chosenOften(x.at(i), te.select, 5), 0)),
   ],
   'a triangle': [[[4]], (x) => te.compute([4], (i) => over([0, i.add(1)], (k) => x.at(k).mul(x.at(i.sub(k)))))],
   'ragged rows': [

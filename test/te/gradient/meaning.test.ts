@@ -26,6 +26,8 @@ describe('at ties and kinks the result is that of PyTorch', () => {
     ['maximum', (x) => topi.maximum(x, 1), [0, 1, 2], [0, 0.5, 1]],
     ['max', topi.max, [3, 1, 3], [0.5, 0, 0.5]],
     ['a max pool', (x) => topi.maxPool1d(x, { poolSize: 2 }), [[[3, 3, 3]]], [1, 1, 0]],
+    ['a global one', topi.globalMaxPool, [[[1, 3, 3]]], [0, 1, 0]],
+    ['atan2', (x) => te.map([x], (v) => te.atan2(v, v)), [0], [0]],
     ['norm', topi.norm, [0, 0], [0, 0]],
     ['a power of 0', (x) => topi.power(x, 0), [0, 2], [0, 0]],
     ['0 to a power', (x) => topi.power(0, x), [0, 2], [0, 0]],
@@ -45,6 +47,34 @@ describe('at ties and kinks the result is that of PyTorch', () => {
       [0.5, 0],
     ],
   ])('%s', (_, define, values, expected) => expect(slopes(define, values)).toEqual(expected));
+});
+
+describe("a user's reducer shares one gradient among equal terms", () => {
+  const reducedBy = (combine, identity) => (x) =>
+    te.compute([], () => {
+      const k = te.reduceAxis(4);
+      const terms = [x.at(k), k.cast('int32')].slice(0, identity.length);
+      return [te.commReducer(combine, () => identity)(terms, k)].flat()[0];
+    });
+  test.each([
+    ['a choice', ([a], [b]) => [te.select(a.ge(b), a, b)], [-9], [1, 0, 0, 0]],
+    [
+      'a maximum and its place',
+      ([a, i], [b, j]) => [a.max(b), te.select(a.ge(b), i, j)],
+      [-9, -1],
+      [0.25, 0.25, 0.25, 0.25],
+    ],
+  ])('%s', (_, combine, identity, expected) =>
+    expect(slopes(reducedBy(combine, identity), [2, 2, 2, 2])).toEqual(expected),
+  );
+});
+
+test('a second gradient in a value that the backward pass computes again', () => {
+  const x = input('x', [2]);
+  const h = topi.multiply(x, 2);
+  const [slope] = te.gradient(topi.multiply(topi.multiply(h, h), h), [h]);
+  const [g] = te.gradient(slope, [h]);
+  expect(numbersOf(evaluate({ inputs: [x], outputs: { g } }, { x: nested([1, 2]) }).g)).toEqual([12, 24]);
 });
 
 describe('it is stable where the forward pass is', () => {
@@ -93,6 +123,18 @@ describe('a gradient that is given', () => {
   test('holds in a loop', () => {
     const doubled = (x) => te.withGradient(x, [x], (head) => [topi.multiply(head, 2)]);
     expect(slopes((x) => te.loop([x], ([h]) => [doubled(h)], { turns: 3 })[0], [1])).toEqual([8]);
+  });
+
+  test('may go to a tensor that the result does not read, also in a loop or a branch', () => {
+    const rounded = (x) => te.withGradient(topi.round(x), [topi.multiply(x, 3)], (head) => [head]);
+    const branched = (x) =>
+      te.branch(
+        topi.greater(topi.sum(x), 0),
+        () => rounded(x),
+        () => x,
+      );
+    const looped = (x) => te.loop([x], ([h]) => [rounded(h)], { turns: 2 })[0];
+    expect([rounded, branched, looped].flatMap((define) => slopes(define, [1]))).toEqual([3, 3, 9]);
   });
 
   test('may be none', () => {
@@ -144,7 +186,7 @@ describe('refusals', () => {
     [() => gradient(graph, { of: 'yy', wrt: ['x'] }), 'no output "yy"'],
     [
       () => gradient(graph, { of: 'y', wrt: ['gain'] }),
-      'no input "gain", and reads no such constant of rank 1 or more',
+      'no input "gain", and reads no such constant, unless as a literal',
     ],
     [() => gradient(graph, { of: 'y', wrt: ['x', 'x'] }), 'named twice'],
     [() => gradient(graph, { of: 'y' }), '"wrt", a list of names'],
