@@ -1,6 +1,6 @@
 import type { Interval } from '../ir/arith/bounds.ts';
 import { typeRange, valueRange } from '../ir/arith/value-range.ts';
-import { bytesOf, isInteger, type TensorValue } from '../ir/dtype.ts';
+import { bytesOf, isInteger } from '../ir/dtype.ts';
 import type { Expr } from '../ir/expr.ts';
 import { loadRewriter } from '../ir/traverse.ts';
 import { formulaOf, isKnownAtBuildTime } from '../te/build-time.ts';
@@ -26,26 +26,32 @@ export function mapBehind(tensor: Tensor): Definition | undefined {
 export const overConstants = (expr: Expr): Expr =>
   inliner((tensor) => (isKnownAtBuildTime(tensor) ? mapBehind(tensor) : undefined))(expr);
 
-function rangeOfElements({ data }: TensorValue): Interval {
-  let [least, greatest] = [Number(data[0] ?? 0), Number(data[0] ?? 0)];
-  for (let i = 1; i < data.length; i++) {
-    const value = data[i] as number;
-    if (value < least) least = value;
-    if (value > greatest) greatest = value;
+const constantRanges = new WeakMap<Tensor, Interval>();
+
+/** The least and the greatest element of a tensor of integers of up to 32 bits, if it is a constant that has some. */
+export function constantRange(tensor: Tensor): Interval | undefined {
+  const { op } = tensor;
+  if (op.kind !== 'constant' || op.value.data.length === 0) return undefined;
+  if (!constantRanges.has(tensor)) {
+    const data = op.value.data as Int32Array;
+    let [least, greatest] = [data[0], data[0]];
+    for (let i = 1; i < data.length; i++) {
+      if (data[i] < least) least = data[i];
+      if (data[i] > greatest) greatest = data[i];
+    }
+    constantRanges.set(tensor, [least, greatest]);
   }
-  return [least, greatest];
+  return constantRanges.get(tensor);
 }
 
 /** How many maps are looked through. */
 const MAX_DEPTH = 12;
-const constantRanges = new WeakMap<Tensor, Interval>();
 
 function rangeOfTensor(tensor: Tensor, depth: number): Interval {
-  const [{ op }, map] = [tensor, mapBehind(tensor)];
+  const map = mapBehind(tensor);
   if (map && depth < MAX_DEPTH) return knownRange(map.values[0], depth + 1);
-  if (op.kind !== 'constant' || op.formula) return typeRange(tensor.dtype);
-  if (!constantRanges.has(tensor)) constantRanges.set(tensor, rangeOfElements(op.value));
-  return constantRanges.get(tensor) as Interval;
+  // A constant that keeps its formula is not computed for this.
+  return (formulaOf(tensor) ? undefined : constantRange(tensor)) ?? typeRange(tensor.dtype);
 }
 
 /** Bounds on an integer, given what the constants hold and how the maps that it reads are defined. */

@@ -1,4 +1,5 @@
 import type { Graph } from '../../graph/graph.ts';
+import { constantRange } from '../../graph/known-values.ts';
 import { rewriteStages } from '../../graph/rewrite.ts';
 import { proves } from '../../ir/arith/simplify.ts';
 import { isWithin, typeRange, valueRange } from '../../ir/arith/value-range.ts';
@@ -25,18 +26,10 @@ interface Quantized {
   readonly zero: Expr;
 }
 
-/** The least and the greatest element of a constant of integers that has some. */
-function rangeOf({ source }: Load): [number, number] | undefined {
-  const { op } = source as Tensor;
-  if (op.kind !== 'constant' || op.value.data.length === 0) return undefined;
-  const data = op.value.data as Int32Array;
-  return [data.reduce((a, b) => Math.min(a, b)), data.reduce((a, b) => Math.max(a, b))];
-}
-
 /** Weights are often symmetric, with a zero point of 0 for each channel. */
 const withUniformConstants = (zero: Expr): Expr =>
   loadRewriter((read) => {
-    const range = isByte(read.dtype) || read.dtype === 'int32' ? rangeOf(read) : undefined;
+    const range = isByte(read.dtype) || read.dtype === 'int32' ? constantRange(read.source as Tensor) : undefined;
     return range && range[0] === range[1] ? constant(range[0], read.dtype) : undefined;
   })(zero);
 
@@ -59,7 +52,7 @@ function quantized(factor: Expr, reduced: readonly Axis[]): Quantized | undefine
     return { ...inner, level: ifThenElse(factor.condition, inner.level, inner.zero.cast(inner.level.dtype)) };
   }
   // Small weights have been folded into `int32`.
-  const range = factor.kind === 'load' ? rangeOf(factor) : undefined;
+  const range = factor.kind === 'load' ? constantRange(factor.source as Tensor) : undefined;
   if (!range || range[1] - range[0] > 255) return undefined;
   const { name, shape } = (factor as Load).source as Tensor;
   const zero = int(isWithin(range, typeRange('int8')) ? 0 : (-128 - range[0]) | 0);

@@ -87,6 +87,14 @@ describe('int8Activations', () => {
     await expectRightOnWasm(graphOf(x, weights), { dims, int8Activations, tolerance: { rtol: 1e-4, atol: 1e-4 } });
   });
 
+  test('moves the results for uniform inputs by about 0.4%', async () => {
+    const inputs = randomInputs([x], { m: 5 });
+    const run = async (int8Activations) =>
+      (await (await (await build(graphOf(x, weightsOf({})), { int8Activations })).load()).run(inputs)).y.data;
+    const [exact, rounded] = [await run(false), await run(true)];
+    expect(Math.hypot(...rounded.map((y, i) => y - exact[i])) / Math.hypot(...exact)).toBeCloseTo(0.004, 3);
+  });
+
   test('keeps NaN and infinities in their own rows', async () => {
     const model = await (await build(graphOf(x, weightsOf({})), { int8Activations: true })).load();
     const inputs = randomInputs([x], { m: 3 });
