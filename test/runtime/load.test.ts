@@ -26,6 +26,12 @@ test('model.mjs runs by itself, without eval, whatever the names are', async () 
   expect(String(file('model.mjs', alone))).not.toContain('</script');
 });
 
+test('an error that nothing catches is not buried under the line of the runtime that Node prints', () => {
+  const { stderr } = runScript("await (await (await import('./model.mjs')).load()).run({});", folder);
+  expect(stderr).toContain('missing input');
+  expect(stderr.length).toBeLessThan(3000);
+});
+
 test('load takes the weights and the module from the caller', async () => {
   const bytes = file('model.wasm');
   for (const module of [
