@@ -2,7 +2,7 @@ import { compilerDigest } from '#compiler-digest';
 import type { TensorValue } from '../ir/dtype.ts';
 import { asBytes, readerOf } from '../runtime/files.ts';
 import { WEIGHTS_FILE } from '../runtime/manifest.ts';
-import type { Model } from '../runtime/model.ts';
+import type { Model, Tensors } from '../runtime/model.ts';
 import { hasRelaxedSimd, miscomputes } from '../runtime/wasm/features.ts';
 import { threadLimit } from '../runtime/wasm/host.ts';
 import { loadWasm } from '../runtime/wasm/load.ts';
@@ -13,7 +13,8 @@ import { quote, TopiError } from '../support/errors.ts';
 import { type BuildFiles, Cache } from './cache/cache.ts';
 import type { Build, Outcome } from './compiler/protocol.ts';
 import { type Description, withOverrides } from './description.ts';
-import { dataFile, type ModelFile } from './files.ts';
+import { openDataFiles } from './external-data.ts';
+import type { ModelFile } from './files.ts';
 import type { Settings } from './options.ts';
 import type { Platform } from './platform.ts';
 import { MAX_KNOWN_ELEMENTS, type Question, type Specialisation } from './specialisation.ts';
@@ -63,6 +64,7 @@ export class Builder {
   readonly name: string;
   readonly description: Description;
   readonly #parts: Parts;
+  #randomRuns = 0n;
 
   private constructor(description: Description, parts: Parts) {
     this.name = parts.model.name;
@@ -71,7 +73,7 @@ export class Builder {
   }
 
   static async open(model: ModelFile, settings: Settings, platform: Platform): Promise<Builder> {
-    const { cache: place, cacheBytes, externalData, overrides } = settings;
+    const { cache: place, cacheBytes, overrides } = settings;
     const isForGpu = await usesGpu(settings, platform);
     const store = place ? platform.storeAt(place === true ? undefined : place, cacheBytes) : undefined;
     const cache = new Cache(store, settings.warn);
@@ -81,9 +83,7 @@ export class Builder {
       description = await platform.compiler.describe(model, settings);
       await cache.write(key, description);
     }
-    const dataFiles = await Promise.all(
-      description.dataFiles.map((name) => dataFile(name, model, externalData, platform.open)),
-    );
+    const dataFiles = await openDataFiles(description.dataFiles, model, settings, platform.open);
     return new Builder(withOverrides(description, overrides), {
       platform,
       settings,
@@ -136,11 +136,16 @@ export class Builder {
     if ('refusal' in outcome) return this.#explained(outcome);
     const model = await this.#load(outcome, files);
     const names = this.description.inputs.map(({ name }) => name);
-    const taken = outcome.inputs.map(({ name }) => names.indexOf(name));
-    return {
-      run: (values) => model.run(Object.fromEntries(taken.map((i) => [names[i], values[i]]))),
-      dispose: () => model.dispose(),
-    };
+    const counter = outcome.states?.find(({ countsRuns }) => countsRuns)?.input;
+    const ports = outcome.inputs.map(({ name }) => [name, names.indexOf(name)] as const);
+    const inputsFrom = (values: readonly TensorValue[]): Tensors =>
+      Object.fromEntries(ports.map(([name, at], i) => [name, i === counter ? this.#nextCount() : values[at]]));
+    return { run: (values) => model.run(inputsFrom(values)), dispose: () => model.dispose() };
+  }
+
+  /** Random operators draw by the count of runs. A version that kept its own would repeat the draws of the others. */
+  #nextCount(): TensorValue {
+    return { dtype: 'int64', shape: [], data: BigInt64Array.of(this.#randomRuns++) };
   }
 
   async #load(build: Build, files: BuildFiles): Promise<Model> {

@@ -1,8 +1,7 @@
 // The files of a model: where they come from, and what is kept of them for versions that are compiled later.
 
-import type { ExternalDataFileType, FileType } from 'onnxruntime-common';
 import { quote, TopiError } from '../support/errors.ts';
-import { plainName, viewOf } from '../support/given-files.ts';
+import { plainName } from '../support/given-files.ts';
 import { digestOfBytes } from './digest.ts';
 
 interface Origin {
@@ -52,7 +51,7 @@ export class ModelFile {
 /** A copy of the caller's bytes, which the caller may then reuse. */
 export const copiedFile = (name: string, bytes: Uint8Array): ModelFile => new ModelFile(name, new Uint8Array(bytes));
 
-const giveData = (file: string): string =>
+export const giveData = (file: string): string =>
   `give it in the option "externalData", as [{ path: ${quote(file)}, data: … }]`;
 
 export async function fetchFile(url: string): Promise<ModelFile> {
@@ -69,32 +68,8 @@ export async function fetchFile(url: string): Promise<ModelFile> {
     };
     return new ModelFile(name, new Uint8Array(await response.arrayBuffer()), name === url ? { beside } : {});
   } catch (cause) {
-    throw new TopiError('file', `cannot read ${quote(name)}: ${(cause as Error).message}`, { cause });
+    // Node says only "fetch failed", and keeps the reason in that error's cause.
+    const { message, cause: reason } = cause as Error & { readonly cause?: Error };
+    throw new TopiError('file', `cannot read ${quote(name)}: ${reason?.message || message}`, { cause });
   }
-}
-
-type Open = (location: string | URL) => Promise<ModelFile>;
-
-async function givenFile(name: string, data: FileType | URL, open: Open): Promise<ModelFile> {
-  if (typeof data === 'string' || data instanceof URL) return open(data);
-  if (data instanceof Blob) return new ModelFile(name, new Uint8Array(await data.arrayBuffer()));
-  const bytes = viewOf(data);
-  if (bytes) return copiedFile(name, bytes);
-  throw new TopiError('usage', `the data of ${quote(name)} in "externalData" must be a path, a URL, a Blob or bytes`);
-}
-
-/** The data file that `model` calls `name`: the one that the caller gave, or else the one beside the model. */
-export async function dataFile(
-  name: string,
-  model: ModelFile,
-  externalData: readonly ExternalDataFileType[],
-  open: Open,
-): Promise<ModelFile> {
-  const entries = externalData.map((entry) => (typeof entry === 'string' ? { path: entry, data: entry } : entry));
-  const given =
-    entries.find(({ path }) => plainName(path) === plainName(name)) ??
-    entries.find(({ path, data }) => path === data && plainName(path).endsWith(`/${plainName(name)}`));
-  if (given) return givenFile(name, given.data, open);
-  if (model.beside) return model.beside(name);
-  throw new TopiError('file', `cannot read ${quote(name)}: a model given as bytes has no folder; ${giveData(name)}`);
 }

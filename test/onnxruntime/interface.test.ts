@@ -65,10 +65,14 @@ test('a model comes from a path, a URL, bytes or a part of a buffer', async () =
 });
 
 describe('external data', () => {
-  const modelWith = (location) => {
-    const w = { dataType: 1, dims: [2n], dataLocation: 1, externalData: [{ key: 'location', value: location }] };
-    return onnxModel({ inputs: { x: ['n', 2] }, initializers: { w }, nodes: [node('Add', ['x', 'w'], 'y')] });
-  };
+  const storedIn = (value) => ({
+    dataType: 1,
+    dims: [2n],
+    dataLocation: 1,
+    externalData: [{ key: 'location', value }],
+  });
+  const modelWith = (file) =>
+    onnxModel({ inputs: { x: ['n', 2] }, initializers: { w: storedIn(file) }, nodes: [node('Add', ['x', 'w'], 'y')] });
   const [model, data] = [modelWith('w.bin'), bytesIn(nested([10, 20]))];
   const folder = temporaryFolder();
   mkdirSync(join(folder, 'inner'));
@@ -92,6 +96,29 @@ describe('external data', () => {
     const externalData = [{ path: 'w.bin', data: bytesIn(nested([30, 40])) }];
     expect(await yOf(await InferenceSession.create(join(folder, 'm.onnx'), { externalData }))).toEqual([31, 38]);
     await expect(InferenceSession.create(model)).rejects.toMatchObject(refusal('file', '[{ path: "w.bin", data: … }]'));
+  });
+
+  test('goes to the longest name that its path ends with', async () => {
+    const [outer, inner] = [join(folder, 'w.bin'), join(folder, 'inner/w.bin')];
+    writeFileSync(inner, bytesIn(nested([1, 2])));
+    const initializers = { w: storedIn('w.bin'), v: storedIn('inner/w.bin') };
+    const nodes = [node('Add', ['x', 'w'], 'sum'), node('Sub', ['sum', 'v'], 'y')];
+    const both = onnxModel({ inputs: { x: ['n', 2] }, initializers, nodes });
+    const base = await serve(folder);
+    for (const externalData of [
+      [inner, outer],
+      [outer, inner, outer],
+      [`${base}inner/w.bin?v=2`, `${base}w.bin?v=2`],
+    ])
+      expect(await yOf(await InferenceSession.create(both, { externalData }))).toEqual([10, 16]);
+    await expect(InferenceSession.create(both, { externalData: [inner] })).rejects.toThrow('cannot read "w.bin"');
+    await expect(InferenceSession.create(model, { externalData: [inner, outer] })).rejects.toThrow('has both');
+    expect(seen.warnings).toEqual([]);
+  });
+
+  test('that is passed over for the file in the folder draws a warning', async () => {
+    await InferenceSession.create(join(folder, 'm.onnx'), { externalData: [{ path: 'tuned.bin', data }] });
+    expect(seen.warnings).toEqual([expect.stringMatching(/reads "w.bin" from its folder.*"tuned.bin"/)]);
   });
 });
 

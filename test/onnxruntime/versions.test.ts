@@ -1,10 +1,11 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { build } from '../../index.ts';
 import { tensorOf } from '../../ir/tensor-of.ts';
 import { env, InferenceSession } from '../../onnxruntime/node.ts';
 import { MAX_VERSIONS } from '../../onnxruntime/versions.ts';
 import { temporaryFolder } from '../support/folders.ts';
-import { node, onnxModel } from '../support/onnx.ts';
+import { importModel, node, onnxModel } from '../support/onnx.ts';
 import { compilations, expectSessionAgrees, feedsOf, seen, sessionOf } from '../support/sessions.ts';
 import { int64, nested, randomTensor } from '../support/tensors.ts';
 
@@ -164,6 +165,19 @@ test('the least recently used version is dropped', async () => {
   await run(1);
   expect(compilations()).toBe(MAX_VERSIONS + 2);
   expect(seen.warnings).toEqual([expect.stringContaining(`more than ${MAX_VERSIONS} versions`)]);
+});
+
+test('random numbers go on from run to run, whichever version serves it', async () => {
+  const spec = { inputs: { x: OPEN }, nodes: [node('RandomUniformLike', ['x'], 'y')] };
+  const model = await (await build(await importModel({ ...spec, inputs: { x: [4] } }))).load();
+  const session = await sessionOf(spec);
+  const draws = new Set();
+  for (const shape of [[4], [4], [1, 4], [4]]) {
+    const { y } = await session.run(feedsOf({ x: randomTensor(shape) }));
+    expect([...y.data]).toEqual([...(await model.run({ x: randomTensor([4]) })).y.data]);
+    draws.add(y.data.join());
+  }
+  expect([draws.size, compilations()]).toEqual([4, 2]);
 });
 
 test('data is never compiled in', async () => {
