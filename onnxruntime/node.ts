@@ -1,6 +1,7 @@
 // `topi-ts/onnxruntime` as Node gets it. Only the worker imports the compiler.
 
 import { createRequire } from 'node:module';
+import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Worker } from 'node:worker_threads';
 import { Tensor } from 'onnxruntime-common';
@@ -28,13 +29,13 @@ async function open(location: string | URL): Promise<ModelFile> {
   const text = String(location);
   if (/^(https?|data|blob):/i.test(text)) return fetchFile(text);
   const path = /^file:/i.test(text) ? fileURLToPath(text) : text;
-  const onDisk = (name: string, reread: () => Uint8Array, beside?: ModelFile['beside']): ModelFile =>
-    new ModelFile(name, reread(), { reread, beside });
-  return onDisk(
-    path,
-    () => readUserFile(path),
-    async (file) => onDisk(file, () => fileBeside(path, file).read()),
-  );
+  // The process may have changed its folder by the time that a file is read again.
+  const absolute = resolve(path);
+  const beside = async (file: string): Promise<ModelFile> => {
+    const reread = (): Uint8Array => fileBeside(absolute, file).read();
+    return new ModelFile(file, reread(), { reread });
+  };
+  return new ModelFile(path, readUserFile(path), { reread: () => readUserFile(absolute), beside });
 }
 
 export const InferenceSession = sessionFactory({

@@ -1,26 +1,9 @@
-// What TypeScript sees of `topi-ts/onnxruntime`: the types of onnxruntime-common, with their namespaces.
-// node.ts and browser.ts have the values.
+// What TypeScript sees of `topi-ts/onnxruntime`. node.ts and browser.ts have the values.
 
-import type { InferenceSessionFactory, TensorConstructor } from 'onnxruntime-common';
-import type { TopiEnv } from './env.ts';
+import type * as ort from './named-exports.ts';
 
-export type {
-  Env,
-  ExternalDataFileDescription,
-  ExternalDataFileType,
-  InferenceSessionFactory,
-  OnnxValue,
-  TensorConstructor,
-  TypedTensor,
-} from 'onnxruntime-common';
-export { InferenceSession, Tensor } from 'onnxruntime-common';
-export { env, type Progress, type TopiSettings } from './env.ts';
+export * from './named-exports.ts';
+// A namespace, so that `ort.Tensor` is also a type after `import ort from`.
+export * as default from './named-exports.ts';
 
-export interface OnnxRuntime {
-  readonly InferenceSession: InferenceSessionFactory;
-  readonly Tensor: TensorConstructor;
-  readonly env: TopiEnv;
-}
-
-declare const ort: OnnxRuntime;
-export default ort;
+export type OnnxRuntime = Pick<typeof ort, 'InferenceSession' | 'Tensor' | 'env'>;

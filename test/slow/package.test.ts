@@ -2,6 +2,7 @@ import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ROOT, runScript, temporaryFolder } from '../support/folders.ts';
 import { describeWith } from '../support/installed.ts';
+import { node, onnxModel } from '../support/onnx.ts';
 import { installPackage, succeedIn } from '../support/package.ts';
 
 const home = temporaryFolder();
@@ -9,6 +10,8 @@ const installed = join(home, 'node_modules/topi-ts');
 
 const succeed = (command, args) => succeedIn(home, command, args);
 const topi = (command, ...args) => succeed(join(installed, `bin/topi-${command}.js`), args);
+const TSC_FLAGS = ['--strict', '--noEmit', '--module', 'nodenext', '--target', 'es2023'];
+const typeCheck = (...files) => succeed(join(ROOT, 'node_modules/.bin/tsc'), [...TSC_FLAGS, ...files]);
 
 beforeAll(() => {
   installPackage(home);
@@ -73,6 +76,36 @@ test("the declarations type the library, and a model's own inputs and outputs", 
     // @ts-expect-error no such output
     (await model.run(inputs)).scores;`;
   writeFileSync(join(home, 'use.ts'), program);
-  const flags = ['--strict', '--noEmit', '--module', 'nodenext', '--target', 'es2023'];
-  expect(succeed(join(ROOT, 'node_modules/.bin/tsc'), [...flags, 'use.ts'])).toBe('');
+  expect(typeCheck('use.ts')).toBe('');
+});
+
+describe('topi-ts/onnxruntime', () => {
+  test('can be required, and outlasts a change of folder; and the process ends by itself', () => {
+    const spec = { inputs: { a: ['n'], b: ['n'] }, nodes: [node('Add', ['a', 'b'], 'y')] };
+    writeFileSync(join(home, 'sum.onnx'), onnxModel(spec));
+    // Extents that differ need a second version, for which the file is read again.
+    const script = `const { env, InferenceSession, Tensor } = require('topi-ts/onnxruntime');
+      env.topi.cache = false;
+      InferenceSession.create('sum.onnx', { intraOpNumThreads: 2, logSeverityLevel: 3 }).then(async (session) => {
+        process.chdir('node_modules');
+        const { y } = await session.run({ a: new Tensor('float32', [1, 2]), b: new Tensor('float32', [10]) });
+        console.log(String(y.data));
+      });`;
+    writeFileSync(join(home, 'use.cjs'), script);
+    expect(succeed(process.execPath, ['use.cjs'])).toBe('11,12\n');
+  });
+
+  test("has all of onnxruntime-common's types, also under the default import", () => {
+    const program = `import ort, { type FileType, type Tensor } from 'topi-ts/onnxruntime';
+      const data: FileType = new Uint8Array();
+      const options: ort.InferenceSession.SessionOptions = { externalData: [{ path: 'w.bin', data }] };
+      const x: ort.Tensor = new ort.Tensor('float32', [1]);
+      export const y: Promise<Tensor> = ort.InferenceSession.create('m.onnx', options).then(async (s) => (await s.run({ x })).y);
+      ort.env.topi.cache = false;
+      // @ts-expect-error it is not there when the program runs
+      ort.registerBackend;`;
+    const files = ['session.mts', 'session.cts'];
+    for (const file of files) writeFileSync(join(home, file), program);
+    expect(typeCheck(...files)).toBe('');
+  });
 });
