@@ -8,6 +8,7 @@ export const KINDS = {
   emulator: { steps: 6, batch: 1 },
   webgpu: { steps: 6, batch: 1 },
   'webgpu-control': { steps: 5, batch: 1 },
+  'webgpu-schedules': { steps: 18, batch: 1 },
   control: { steps: 5, batch: 1 },
   'emulated-control': { steps: 5, batch: 1 },
   schedules: { steps: 18, batch: 1 },

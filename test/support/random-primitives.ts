@@ -322,7 +322,11 @@ export const MOVES = {
   ],
 };
 
-export const FOREIGN = { wasm: ['bind', 'virtualThreads', 'tensorize', 'launchEach'], cuda: ['parallel'] };
+export const FOREIGN = {
+  wasm: ['bind', 'virtualThreads', 'tensorize', 'launchEach'],
+  cuda: ['parallel'],
+  webgpu: ['parallel', 'tensorize'],
+};
 
 /** The primitives that a trace names. `tile` is recorded as its splits and its reorder. */
 export const primitivesOf = (target) =>

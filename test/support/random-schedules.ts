@@ -51,7 +51,7 @@ export function scheduleTrial({ seed, stages, steps }, target, prefix = '') {
   const [outputs, options] = isPartial ? partOf(all, new Dice(seed)) : [all, {}];
   const schedule = createSchedule(outputs, options);
   const definitions = stagesOf(all).map(definitionText).join('\n');
-  const gpu = target === 'cuda';
+  const gpu = target !== 'wasm';
   let refusedCalls = 0;
   const bindAll = (test) => {
     const scheduler = new Scheduler(schedule, new Dice(seed), gpu);
@@ -78,7 +78,7 @@ export function scheduleTrial({ seed, stages, steps }, target, prefix = '') {
     graph: { ...graph, schedule },
     expectations,
     options: { target },
-    variants: [{ relaxed: false }, { relaxed: true }],
+    variants: target === 'webgpu' ? [{ hasFeatures: seed % 2 === 0 }] : [{ relaxed: false }, { relaxed: true }],
     interpret: seed % 4 === 0 ? (passes) => new Dice(seed).pick(passes) : undefined,
     features: {
       primitive: schedule.toJSON().steps.map(({ op }) => op),

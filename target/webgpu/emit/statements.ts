@@ -1,7 +1,8 @@
-import { simplify } from '../../../ir/arith/simplify.ts';
+import { proves, simplify } from '../../../ir/arith/simplify.ts';
 import { constantOf, isConstant, load } from '../../../ir/construct.ts';
 import { isHalf } from '../../../ir/dtype.ts';
-import type { Expr, Load } from '../../../ir/expr.ts';
+import type { Expr, Load, Ramp } from '../../../ir/expr.ts';
+import { flatIndex, unflatten } from '../../../ir/shape.ts';
 import {
   type AllReduce,
   type Buffer,
@@ -30,9 +31,15 @@ import { evaluation, type Surroundings } from './values.ts';
 export const arrayType = ({ dtype, shape }: Buffer): string =>
   shape.reduceRight((element, extent) => `array<${element}, ${isConstant(extent, 0) ? 1 : extent}>`, typeName(dtype));
 
-/** The indices of one lane of a vector. */
-const laneOf = (indices: readonly Expr[], lane: number): Expr[] =>
-  indices.map((index) => (index.kind === 'ramp' ? (lane === 0 ? index.base : simplify(index.base.add(lane))) : index));
+/** The indices of one lane of a vector. Lanes follow each other in memory, so in an array of arrays they may run on into the next row. */
+function laneOf({ scope, shape }: Buffer, indices: readonly Expr[], lane: number): Expr[] {
+  const last = indices.length - 1;
+  const own = indices.map((index) =>
+    index.kind === 'ramp' ? (lane === 0 ? index.base : simplify(index.base.add(lane))) : index,
+  );
+  if (scope === 'global' || last === 0 || lane === 0 || proves(own[last].lt(shape[last]))) return own;
+  return unflatten(flatIndex(own, shape), shape).map((index) => simplify(index));
+}
 
 /** WGSL refuses a literal index that is out of range, even where no thread reaches it. */
 function inRange({ scope, shape }: Buffer, indices: readonly Expr[], codes: readonly Code[]): Code[] {
@@ -170,9 +177,9 @@ export class StatementWriter {
     const [loadsWords, storesWords] = [source as Buffer, buffer].map(
       (end) => end.scope === 'global' && this.#storage.movesWords(end, lanes),
     );
-    const position = (vector: readonly Expr[]): Expr[] => [simplify(laneOf(vector, 0)[0].floorDiv(lanes))];
-    const sources = loadsWords ? position(from) : all.map((lane) => load(source, laneOf(from, lane)));
-    const targets = storesWords ? [position(indices)] : all.map((lane) => laneOf(indices, lane));
+    const position = ([vector]: readonly Expr[]): Expr[] => [simplify((vector as Ramp).base.floorDiv(lanes))];
+    const sources = loadsWords ? position(from) : all.map((lane) => load(source, laneOf(source as Buffer, from, lane)));
+    const targets = storesWords ? [position(indices)] : all.map((lane) => laneOf(buffer, indices, lane));
     const { lines, results } = this.#evaluate([...sources, ...targets.flat()]);
     const [read, subscripts] = [results.slice(0, sources.length), results.slice(sources.length)];
     const vector =

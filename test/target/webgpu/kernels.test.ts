@@ -37,6 +37,18 @@ describeWithWebGpu('kernels on WebGPU', () => {
     await expectRightOnWebGpu(doubledOn(1), { dims: [{ n: 0 }, { n: 5 }, { n: 70_000 }], truth });
   });
 
+  test('a vector runs on from one row of a shared stage into the next', async () => {
+    const x = input('x', [8, 1]);
+    const y = te.compute([8], (i) => x.at(i, 0).mul(2));
+    const schedule = createSchedule([y]);
+    const cached = schedule.cacheRead(x, 'shared', [y]);
+    const stage = schedule.stage(y);
+    const [block, lane] = stage.split(stage.axes[0], { factor: 8 });
+    stage.bind(block, 'blockIdx.x').vectorize(lane);
+    schedule.stage(cached).computeAt(stage, block);
+    await expectRightOnWebGpu({ inputs: [x], outputs: { y }, schedule });
+  });
+
   test('a product with an epilogue is right at sizes that its tiles do not divide', async () => {
     const x = input('x', [n, 19]);
     const y = topi.relu(topi.matmul(x, randomConstant([19, 37])));
@@ -87,5 +99,6 @@ describeWithWebGpu('kernels on WebGPU', () => {
   test.each([
     ['webgpu', 20],
     ['webgpu-control', 4],
+    ['webgpu-schedules', 25],
   ])('the campaign %s finds nothing in %i cases', (kind, count) => campaign(kind, count), 300_000);
 });

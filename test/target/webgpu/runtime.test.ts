@@ -18,6 +18,27 @@ function buildLookup() {
 const lookup = await buildLookup();
 const at = (...indices) => ({ at: nested(indices, 'int64') });
 
+test("model.d.mts types tensors on the device, and compiles without WebGPU's own types too", async () => {
+  const folder = temporaryFolder();
+  await lookup.write(folder);
+  const use = `import { load } from './model.mjs';
+    const model = await load();
+    const buffer = model.device.createBuffer({ size: 8, usage: 4 });
+    const inputs = { at: { dtype: 'int64', shape: [1], buffer } } as const;
+    export const both: [GPUBuffer, Float32Array] = [(await model.run(inputs, { onDevice: true })).y.buffer, (await model.run(inputs)).y.data];`;
+  writeFileSync(join(folder, 'use.mts'), use);
+  for (const [libraries, file] of [
+    ['es2022,dom', 'use.mts'],
+    ['es2022', 'model.d.mts'],
+  ]) {
+    const flags = ['--noEmit', '--strict', '--module', 'nodenext', '--target', 'es2022', '--lib', libraries, file];
+    expect(spawnSync(join(ROOT, 'node_modules/.bin/tsc'), flags, { cwd: folder, encoding: 'utf8' })).toMatchObject({
+      status: 0,
+      stdout: '',
+    });
+  }
+});
+
 describeWithWebGpu('the WebGPU runtime', () => {
   test('a lookup out of range fails the run with its index, and the next run succeeds', async () => {
     const model = await loadOnDevice(lookup);
