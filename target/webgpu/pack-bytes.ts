@@ -55,7 +55,7 @@ function wordOf(byte: Expr, axis: Axis, word: Axis): Expr | undefined {
   return row && load(packed(row, word.extent), row.read.indices.with(row.position, word));
 }
 
-function rewrite({ definition, inputs, labels }: Compute): readonly Tensor[] | undefined {
+function rewrite({ definition, outputs, labels }: Compute): readonly Tensor[] | undefined {
   const { axes, reduction } = definition;
   const factors: readonly Expr[] = factorsOf(definition) ?? [];
   const bytes = factors.flatMap((factor) => byteIn(factor) ?? []);
@@ -65,7 +65,7 @@ function rewrite({ definition, inputs, labels }: Compute): readonly Tensor[] | u
     bytes.length < 2 ||
     reduction?.where !== bool(true) ||
     !bytes.every(isReused) ||
-    sourcesOf(inputs).every(isWeight)
+    sourcesOf(outputs).every(isWeight)
   )
     return undefined;
   if (factors[0].dtype !== 'int32' || reduction.sources[0] !== factors[0].mul(factors[1])) return undefined;
