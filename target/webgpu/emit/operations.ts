@@ -5,7 +5,6 @@ import type { Binary, BinaryOp, Unary, UnaryOp } from '../../../ir/expr.ts';
 import { isDivision } from '../../../ir/operations.ts';
 import { atom, type Code, call, PREFIX, prefix, within } from '../../gpu/emit/code.ts';
 import { isPlainDivision } from '../../gpu/emit/indices.ts';
-import { opaque } from './types.ts';
 
 // The operations that WGSL has itself. Each function here gives nothing for one that needs a function of ours.
 
@@ -53,11 +52,9 @@ function floatCode(expr: Binary, a: Code, b: Code): Code | undefined {
   if (expr.op === 'ne' && expr.a === expr.b) return call('is_nan', a);
   const operator = ARITHMETIC[expr.op];
   if (!operator) return undefined;
-  // A driver that sees a 0 drops the operation, with its NaN or its change of sign.
-  const [left, right] = [a, b].map((code, i) => (Object.is(constantOf(expr.operands[i]), 0) ? opaque(0) : code));
-  // It also takes `x - x` to be 0, and `x / x` to be 1.
+  // A driver takes `x - x` to be 0, and `x / x` to be 1.
   const cancels = expr.a === expr.b && (expr.op === 'sub' || expr.op === 'div');
-  return call('rounded', infix(operator, left, cancels ? call('rounded', right) : right));
+  return call('rounded', infix(operator, a, cancels ? call('rounded', b) : b));
 }
 
 export function binaryCode(expr: Binary, a: Code, b: Code): Code | undefined {

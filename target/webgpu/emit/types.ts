@@ -21,12 +21,12 @@ export function typeName(dtype: DType): string {
 const hex = (word: number | bigint): string => `${word < 10 ? '' : '0x'}${word.toString(16)}u`;
 
 /** A float that the driver cannot fold. */
-export const opaque = (value: number): Code =>
-  atom(`opaque(${hex(new Uint32Array(Float32Array.of(value).buffer)[0])})`);
+const opaque = (value: number): Code => atom(`opaque(${hex(new Uint32Array(Float32Array.of(value).buffer)[0])})`);
 
 function floatLiteral(value: number): Code {
   const size = Math.abs(value);
-  if (!Number.isFinite(value) || Object.is(value, -0) || (size > 0 && size < 2 ** -126)) return opaque(value);
+  // A driver that can trace a 0 to a product or a quotient drops the operation, with its NaN.
+  if (!Number.isFinite(value) || size < 2 ** -126) return opaque(value);
   // The short form of the greatest float is past it.
   const digits = size > 3.4e38 ? String(value) : shortestFloat32(value);
   return signed(`${digits}${/[.e]/.test(digits) ? '' : '.0'}f`);

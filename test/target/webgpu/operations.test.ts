@@ -1,4 +1,4 @@
-import { evaluate, te, tensorOf } from '../../../index.ts';
+import { evaluate, te, tensorOf, topi } from '../../../index.ts';
 import { unary } from '../../../ir/construct.ts';
 import { DTYPES, isFloat } from '../../../ir/dtype.ts';
 import { FLOAT_FUNCTIONS } from '../../../ir/expr.ts';
@@ -74,6 +74,11 @@ describeWithWebGpu('operations on WebGPU', () => {
       );
     },
   );
+
+  test('the mean of nothing is NaN', async () => {
+    const x = input('x', [3, 0]);
+    await expectRightOnWebGpu({ inputs: [x], outputs: { y: topi.mean(x, { axis: 1 }) } });
+  });
 
   test('a product is rounded before it is added, so a maximum cancels', async () => {
     const x = input('x', [64]);
