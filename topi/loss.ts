@@ -1,6 +1,6 @@
 import { ifThenElse } from '../ir/construct.ts';
-import { isInteger } from '../ir/dtype.ts';
-import type { Expr } from '../ir/expr.ts';
+import { integerRange, isInteger } from '../ir/dtype.ts';
+import { cast, type Expr } from '../ir/expr.ts';
 import { TopiError } from '../support/errors.ts';
 import { scalar } from '../te/functions.ts';
 import { divide } from './arithmetic.ts';
@@ -30,9 +30,11 @@ export const nllLoss = operator('nll_loss', SIGNATURE, (x, labels, weights, { re
   if (!isInteger(labels.dtype)) throw new TopiError('type', `needs integer labels, not ${labels.dtype}`);
   const shape = x.shape.toSpliced(1, 1);
   const requirements = [...hasShape('labels', labels, shape), ...hasShape('weights', weights, [x.shape[1]])];
+  const [least, greatest] = integerRange(labels.dtype).map(Number);
+  const canIgnore = ignoreIndex !== undefined && least <= ignoreIndex && ignoreIndex <= greatest;
   // The label that is ignored need not be a class, so nothing is looked up with it.
   const unlessIgnored = (label: Expr, value: Expr): Expr =>
-    ignoreIndex === undefined ? value : ifThenElse(label.cast('float64').ne(ignoreIndex), value, 0);
+    canIgnore ? ifThenElse(label.ne(cast(ignoreIndex, label.dtype)), value, 0) : value;
   return inFloat32([x, weights], (x, weights) => {
     const weighted = (term: (label: Expr, at: Expr[]) => Expr): typeof x => {
       const body = (at: Expr[]): Expr => {

@@ -165,7 +165,7 @@ function limitOf(given: Tensor | undefined): Expr {
   const element = soleElement(given, 'its limit');
   const [known, most] = [constantOf(element), 2 ** 31 - 1];
   if (known !== undefined) return int(Math.max(0, Math.min(known, most)));
-  return element.cast('float64').max(0).cast('int32');
+  return element.max(0).cast('uint64').min(most).cast('int32');
 }
 
 /**

@@ -1,7 +1,8 @@
 import { createSchedule, te, topi } from '../../../index.ts';
 import { campaign } from '../../support/campaigns.ts';
-import { input, randomConstant } from '../../support/tensors.ts';
+import { input, nested, randomConstant } from '../../support/tensors.ts';
 import { BOTH_DEVICES, buildWebGpu, describeWithWebGpu, expectRightOnWebGpu } from '../../support/webgpu.ts';
+import { loadOnDevice } from '../../support/webgpu-device.ts';
 
 const n = te.size('n');
 const refusal = (code, words) => ({ code, message: expect.stringContaining(words) });
@@ -66,6 +67,40 @@ describeWithWebGpu('kernels on WebGPU', () => {
     const x = input('x', [n, 7], dtype);
     const outputs = { turned: topi.transpose(x), copy: te.compute(x.shape, (i, j) => x.at(i, j).max(x.at(0, j))) };
     await expectRightOnWebGpu({ inputs: [x], outputs }, { dims: [{ n: 3 }, { n: 301 }] });
+  });
+
+  test('a loss that ignores a label needs no float64', async () => {
+    const [x, labels, bytes] = [input('x', [3, 4]), input('labels', [3], 'int64'), input('bytes', [3], 'uint8')];
+    // No byte is -255, though that wraps to 1.
+    const [some, all] = [labels, bytes].map((each) => topi.nllLoss(x, each, { ignoreIndex: -255, reduction: 'none' }));
+    const given = {
+      x: nested([
+        [1, 2, 3, 4],
+        [5, 6, 7, 8],
+        [9, 10, 11, 12],
+      ]),
+      labels: nested([1, -255, 0], 'int64'),
+      bytes: nested([1, 1, 0], 'uint8'),
+    };
+    const truth = () => ({ some: nested([-2, 0, -9]), all: nested([-2, -6, -9]) });
+    await expectRightOnWebGpu({ inputs: [x, labels, bytes], outputs: { some, all } }, { runs: [given], truth });
+  });
+
+  test('a suppression whose limit is an input needs no float64', async () => {
+    const inputs = [input('boxes', [1, 2, 4]), input('scores', [1, 1, 2]), input('most', [1], 'int64')];
+    const model = await loadOnDevice(await buildWebGpu({ inputs, outputs: { y: topi.nonMaxSuppression(...inputs) } }));
+    const given = {
+      boxes: nested([
+        [
+          [0, 0, 1, 1],
+          [2, 2, 3, 3],
+        ],
+      ]),
+      scores: nested([[[1, 2]]]),
+    };
+    const runs = [-1n, 1n, 2n ** 32n].map((most) => model.run({ ...given, most: nested([most], 'int64') }));
+    expect((await Promise.all(runs)).map(({ y }) => y.shape[0])).toEqual([0, 1, 2]);
+    await model.dispose();
   });
 
   test('a kernel may have more tensors than bindings', async () => {
