@@ -12,6 +12,10 @@ const QUERIES = 4096;
 
 export const roundUp = (bytes: number, unit: number): number => Math.ceil(bytes / unit) * unit;
 
+/** Dawn crashes on shared memory, and browsers refuse memory that can be resized. */
+const isPlain = (memory: ArrayBufferLike): boolean =>
+  String(memory) === '[object ArrayBuffer]' && !(memory as { resizable?: boolean }).resizable;
+
 export const argumentsLayoutFor = (device: GPUDevice): GPUBindGroupLayout =>
   device.createBindGroupLayout({
     entries: [{ binding: 0, visibility: COMPUTE_STAGE, buffer: { type: 'uniform', hasDynamicOffset: true } }],
@@ -97,8 +101,9 @@ export class Commands {
   }
 
   /** Takes effect ahead of all that is queued. */
-  write(buffer: GPUBuffer, bytes: Uint8Array): void {
+  write(buffer: GPUBuffer, given: Uint8Array): void {
     this.#open();
+    const bytes = isPlain(given.buffer) ? given : new Uint8Array(given);
     const whole = bytes.length - (bytes.length % 4);
     if (whole > 0) this.device.queue.writeBuffer(buffer, 0, bytes.subarray(0, whole) as BufferSource);
     if (whole === bytes.length) return;

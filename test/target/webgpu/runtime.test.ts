@@ -54,6 +54,13 @@ describeWithWebGpu('the WebGPU runtime', () => {
     await expect(model.run(at(0))).rejects.toMatchObject(refusal('usage', 'disposed'));
   });
 
+  test('an input may lie in shared memory', async () => {
+    const [model, data] = [await loadOnDevice(lookup), new BigInt64Array(new SharedArrayBuffer(24), 8)];
+    data.set([2n, 1n]);
+    expect(numbersOf((await model.run({ at: { dtype: 'int64', shape: [2], data } })).y)).toEqual([30, 50]);
+    await model.dispose();
+  });
+
   test('a run of several kernels is one submission', async () => {
     const [real, counts] = [await newDevice(), { submissions: 0 }];
     const submit = (buffers) => {
