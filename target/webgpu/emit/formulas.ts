@@ -13,7 +13,7 @@ type Formulas = Partial<Record<UnaryOp | BinaryOp, (a: Expr, b: Expr) => Expr>>;
 const abs = (x: Expr): Expr => unary('abs', x);
 const unsigned = (x: Expr): Expr => bitcast(x, isUnsigned(x.dtype) ? x.dtype : (`u${x.dtype}` as DType));
 
-/** Whole powers up to 2 to this number are multiplied out, so that those of small integers are exact. */
+/** Whole powers of a size below 2 to this number are multiplied out, so that those of small integers are exact. */
 const SQUARINGS = 5;
 
 function positivePower(size: Expr, y: Expr): Expr {
@@ -23,9 +23,9 @@ function positivePower(size: Expr, y: Expr): Expr {
     product = select(count.and(1 << bit).eq(0), product, product.mul(square));
   const isSmall = count
     .cast('float32')
-    .eq(y)
+    .eq(abs(y))
     .and(count.lt(1 << SQUARINGS));
-  return select(isSmall, product, unary('exp', unary('log', size).mul(y)));
+  return select(isSmall, select(y.lt(0), reciprocal(product), product), unary('exp', unary('log', size).mul(y)));
 }
 
 /** A device's division may be a little off, which must not take a whole quotient to the number below it. */

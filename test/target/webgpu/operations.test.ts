@@ -47,6 +47,14 @@ describeWithWebGpu('operations on WebGPU', () => {
     expect(wrong).toEqual([]);
   });
 
+  test('small whole powers of 2 are exact, negative ones too', async () => {
+    const x = input('x', [63]);
+    const y = te.compute(x.shape, (i) => te.pow(x.at(33).sub(x.at(31)), x.at(i)));
+    const powers = Array.from({ length: 63 }, (_, i) => i - 31);
+    const runs = [{ x: tensorOf('float32', [63], powers) }];
+    await expectRightOnWebGpu({ inputs: [x], outputs: { y } }, { runs, tolerance: { rtol: 0, atol: 0 } });
+  });
+
   test('sines are right at every exponent', async () => {
     const angles = Array.from({ length: 600 }, (_, i) => (-1) ** i * 1.2345 * 2 ** (i / 4 - 24));
     const x = input('x', [angles.length]);
