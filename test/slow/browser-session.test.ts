@@ -11,10 +11,10 @@ import { nested } from '../support/tensors.ts';
 
 const MAIN = `import { env, InferenceSession, Tensor } from 'topi-ts/onnxruntime';
 globalThis.env = env;
-globalThis.start = async () => {
+globalThis.start = async (options) => {
   const phases = new Set();
   env.topi.onProgress = ({ phase }) => phases.add(phase);
-  const session = await InferenceSession.create('/model.onnx');
+  const session = await InferenceSession.create('/model.onnx', options);
   const { y } = await session.run({ x: new Tensor('float32', [1, 2, 3], [1, 3]) });
   await session.release();
   return { y: [...y.data], phases: [...phases].sort() };
@@ -44,9 +44,9 @@ test("the manual's first program runs", () => {
 });
 
 describeInBrowser('a session', (open) => {
-  async function started(page) {
+  async function started(page, options) {
     await page.waitForFunction(() => globalThis.start);
-    return page.evaluate(() => start());
+    return page.evaluate((given) => start(given), options);
   }
   const hasFetchedCompiler = (page) =>
     page.evaluate(() => performance.getEntriesByType('resource').some(({ name }) => name.includes('compiler-script')));
@@ -66,6 +66,13 @@ describeInBrowser('a session', (open) => {
       await cache.put(weights, new Response('damaged'));
     });
     expect([await started(page), await started(page)]).toEqual([COLD, WARM]);
+  });
+
+  test("runs on the browser's WebGPU, the second time from the cache", async () => {
+    const [page, options] = [await open(await serve(join(home, 'dist'))), { executionProviders: ['webgpu'] }];
+    expect([(await started(page, options)).y, await started(page, options)]).toEqual([WARM.y, WARM]);
+    const cached = await page.evaluate(async () => (await (await caches.open('topi-ts')).keys()).map(({ url }) => url));
+    expect(cached.join(' ').match(/wgsl|wasm/g)).toEqual(['wgsl']);
   });
 
   test('works when the storage is full', async () => {
