@@ -30,8 +30,11 @@ import { chooseTile } from './tile.ts';
 const MAX_ROWS = 2;
 /** The weights of one task: enough to outweigh handing it to a thread. */
 const TASK_WEIGHTS = 1 << 15;
-/** The accumulators that hide the latency of an FMA. A word and its field take as many registers again. */
-const REGISTERS = 4;
+/**
+ * The registers of results. Each panel is a stream from memory, and more streams come faster. But the words whose fields
+ * are being taken need registers too, and so do the sums of a block.
+ */
+const REGISTERS = { plain: 12, withFields: 8, byBlocks: 4 };
 
 /** The condition on sizes under which this rule is the faster for `product`. */
 export function hasFewRows(stage: Stage, { vectors, column, rows }: Product): Expr {
@@ -64,8 +67,9 @@ export const matrixVectorRule = (machine: Machine): Rule => ({
 
     const fields = fieldAxes(terms.record.definition.reduction?.sources ?? [], terms.reduceAxes);
     const loops = [...steps.flat().filter((axis) => !fields.includes(axis)), ...fields];
-    const usual = Math.max(1, Math.floor((REGISTERS * machine.lanes) / (lanes * sums)));
-    const together = Math.min(knob('panels', usual, [1, 2, 4, 8]), Math.ceil(estimate(column.extent) / lanes));
+    const registers = REGISTERS[stages.isByBlocks ? 'byBlocks' : fields.length > 0 ? 'withFields' : 'plain'];
+    const usual = Math.max(1, Math.floor((registers * machine.lanes) / (lanes * sums)));
+    const together = Math.min(knob('panels', usual, [1, 2, 3, 4, 6, 8]), Math.ceil(estimate(column.extent) / lanes));
     const finish = (stage: Stage, outer: readonly Axis[], columns: Axis, inner: readonly Axis[]): void => {
       const [panel, lane] = stage.split(columns, { factor: lanes });
       stage

@@ -118,6 +118,29 @@ test.each([
   expect(bitsPerWeight(artifact)).toBe(16);
 });
 
+test('float16 weights times the largest and the least float16 numbers are exact', async () => {
+  const column = (count, value) =>
+    Array.from({ length: count * DEPTH }, (_, i) => (i % DEPTH === 0 ? value(i / DEPTH) : 0));
+  const weights = te.constant(
+    packElements(
+      'float16',
+      [2 * COLUMNS, DEPTH],
+      column(2 * COLUMNS, (n) => [2 ** -24, -32, 0.75][n % 3]),
+    ),
+  );
+  const x = input('x', [m, DEPTH], 'float16');
+  const k = te.reduceAxis(DEPTH);
+  const y = te.compute([m, 2 * COLUMNS], (i, n) => te.sum(x.at(i, k).mul(weights.at(n, k)), k, { dtype: 'float32' }));
+  const runs = [1, 3].map((rows) => ({
+    x: packElements(
+      'float16',
+      [rows, DEPTH],
+      column(rows, (i) => [65504, 2 ** -24, -Infinity][i]),
+    ),
+  }));
+  await expectRightOnWasm({ inputs: [x], outputs: { y } }, { runs, tolerance: EXACT });
+});
+
 test('float32 weights have one copy for few rows and for many', async () => {
   const x = input('x', [m, DEPTH]);
   const graph = { inputs: [x], outputs: { y: topi.dense(x, randomConstant([COLUMNS, DEPTH])) } };

@@ -41,11 +41,11 @@ function rewrite({ definition, labels }: Compute): readonly Tensor[] | undefined
     return undefined;
   const scaled = bitcast(weight.mul(2 ** SHIFT).cast('float16'), 'int16');
   const stored = precomputed(scaled, loopsOf(definition), loadsOf([weight])[0].source.name);
-  // The exponent's bias is still 15, and not 127.
-  const widened = bitcast(stored.cast('int32').shiftLeft(13).and(SIGN_AND_MAGNITUDE), 'float32').mul(
-    2 ** (127 - 15 - SHIFT),
-  );
-  const reduction = { ...(definition.reduction as Reduction), sources: [(activation as Expr).mul(widened)] };
+  const tiny = bitcast(stored.cast('int32').shiftLeft(13).and(SIGN_AND_MAGNITUDE), 'float32');
+  // The exponent's bias is still 15, and not 127. A `float16` can take that factor instead without overflowing.
+  const [x, factor] = [activation as Expr, 2 ** (127 - 15 - SHIFT)];
+  const term = x.kind === 'cast' && x.a.dtype === 'float16' ? x.mul(factor).mul(tiny) : x.mul(tiny.mul(factor));
+  const reduction = { ...(definition.reduction as Reduction), sources: [term] };
   return new Compute({ ...definition, reduction }, labels).outputs;
 }
 
