@@ -1,10 +1,11 @@
+import { TensorProto_DataType } from 'onnx-buf';
 import { tensorOf } from '../../ir/tensor-of.ts';
 import { OnnxWriter } from '../wasm/onnx-writer.ts';
 import { BLOCK, EPSILON, type Matrix, ROTARY_BASE, SHAPE, type Weights } from './weights.ts';
 
 /**
- * The decoder in the operators that onnxruntime-genai uses. It takes `tokens`, the position of the `last` of them, the
- * `total` with those before, and `past.*`. It gives `present.*`, and the `logits` after the last token.
+ * The decoder in the operators that onnxruntime-genai uses. It takes `tokens`, a `mask` of ones for them and all
+ * before, and `past.*`. It gives `present.*`, and the `logits` after the last token.
  */
 export function onnxOf({ embeddings, layers }: Weights, accuracyLevel: number): Uint8Array {
   const { width, heads, keyHeads, head, positions } = SHAPE;
@@ -36,7 +37,12 @@ export function onnxOf({ embeddings, layers }: Weights, accuracyLevel: number): 
       Float32Array.from({ length: positions * pairs }, (_, i) => f(angle(i))),
     ),
   );
-  const lengths = [writer.declare('last', 'int32', [1]), writer.declare('total', 'int32', [])];
+  const mask = writer.declare('mask', 'int64', [1, 'total']);
+  const one = (shape: number[]): string => writer.constant(tensorOf('int64', shape, [1]));
+  const lengths = [
+    writer.node('Sub', [writer.node('ReduceSum', [mask, one([1])], { keepdims: 0 }), one([1])]),
+    writer.node('Gather', [writer.node('Shape', [mask]), one([])]),
+  ].map((length) => writer.node('Cast', [length], { to: TensorProto_DataType.INT32 }));
   const [table, scales] = stored(embeddings, [width / 2]);
   let x = writer.node(
     'com.microsoft.GatherBlockQuantized',
