@@ -17,9 +17,11 @@ const RUNS = ['bad lookup', 'bad sizes', 'good, with a size of 0', 'good, with a
 
 test('a random graph computes what the oracles do, in every variant of wasm', async () => {
   const target = wasmTarget(false);
-  expectReached(await campaign('wasm', 32, [83, 90, 123, 157, 227]), 0.15, {
+  // Only a backward pass has scores to split, and test/te/gradient covers that.
+  const passes = target.graphPasses.map(({ name }) => name).filter((name) => name !== 'split-scores');
+  expectReached(await campaign('wasm', 32, [83, 90, 123, 150, 157, 227, 578, 1754]), 0.15, {
     rule: rulesOf(target),
-    rewrite: [...target.graphPasses.map(({ name }) => name), 'fold-scales', 'packing'],
+    rewrite: [...passes, 'fold-scales', 'packing'],
     options: ['fused', 'unfused', 'wide', 'from ONNX', 'random knobs'],
     variant: ['plain', 'relaxed', 'plain with threads', 'relaxed with threads'],
     runs: RUNS,
