@@ -51,10 +51,15 @@ export function ourDecoder(model: Stream): Decoder {
   };
 }
 
+/** The median over `pieces`. */
 async function msPerToken(decoder: Decoder, pieces: readonly number[][]): Promise<number> {
-  const start = performance.now();
-  for (const piece of pieces) await decoder.feed(piece);
-  return (performance.now() - start) / pieces.flat().length;
+  const times: number[] = [];
+  for (const piece of pieces) {
+    const start = performance.now();
+    await decoder.feed(piece);
+    times.push((performance.now() - start) / piece.length);
+  }
+  return times.sort((a, b) => a - b)[times.length >> 1];
 }
 
 const steps = (start: number): number[][] => tokensFrom(start, STEPS).map((token) => [token]);
