@@ -1,11 +1,11 @@
 import { select } from '../ir/construct.ts';
-import { isHalf } from '../ir/dtype.ts';
 import type { Expr } from '../ir/expr.ts';
 import { inBlocks } from './blocks.ts';
 import { computeStage } from './compute.ts';
 import { abs, round } from './functions.ts';
 import { max, reduceAxis } from './reduce.ts';
 import type { Tensor } from './tensor.ts';
+import { widen } from './widen.ts';
 
 /** Floats at 8 bits. The axis that was rounded has an entry for each block in `step`. */
 export interface RoundedToBytes {
@@ -23,7 +23,6 @@ export interface RoundedToBytes {
  */
 export function roundedToBytes(x: Tensor, axis: number, blockSize: number): RoundedToBytes {
   const options = { trust: 'indices', defaultName: `${x.name}.rounded` } as const;
-  const widen = (element: Expr): Expr => element.cast(isHalf(x.dtype) ? 'float32' : x.dtype);
   const element = (at: readonly Expr[]): Expr => widen(x.at(...at));
 
   const blocks = inBlocks(x, axis, blockSize);

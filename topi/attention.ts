@@ -3,11 +3,12 @@ import { ifThenElse, select } from '../ir/construct.ts';
 import type { Expr } from '../ir/expr.ts';
 import { requirement } from '../ir/requirement.ts';
 import { sameDim } from '../ir/shape.ts';
+import { widen } from '../te/widen.ts';
 import * as attr from './attributes.ts';
 import { operator } from './operator.ts';
 import { attend } from './parts/attention-steps.ts';
 import { broadcastsTo, checkRank, equalExtents } from './parts/checks.ts';
-import { stage, widen } from './parts/stage.ts';
+import { stage } from './parts/stage.ts';
 
 /**
  * `softmax(q · kᵀ × scale + mask) · v` on (batch, heads, positions, depth). `k` and `v` may have fewer heads. A `bool`

@@ -2,13 +2,14 @@ import { allOf, int, select, toExpr } from '../ir/construct.ts';
 import type { Expr } from '../ir/expr.ts';
 import { requirement } from '../ir/requirement.ts';
 import { toShape } from '../ir/shape.ts';
+import { widen } from '../te/widen.ts';
 import * as attr from './attributes.ts';
 import { operator } from './operator.ts';
 import { COPIED_FROM } from './padding.ts';
 import { checkRank, equalExtents, hasShape } from './parts/checks.ts';
 import { clampedTo } from './parts/extent.ts';
 import { METHODS, tapsAround } from './parts/filters.ts';
-import { stage, widen } from './parts/stage.ts';
+import { stage } from './parts/stage.ts';
 
 // A grid holds points with each coordinate from -1 to 1, that of the last axis first. With `align_corners` those ends
 // are the centres of the outermost elements, and otherwise their outer edges.

@@ -5,11 +5,12 @@ import { requirement } from '../ir/requirement.ts';
 import { dimension } from '../ir/shape.ts';
 import { scalar, sqrt } from '../te/functions.ts';
 import type { Tensor } from '../te/tensor.ts';
+import { widen } from '../te/widen.ts';
 import * as attr from './attributes.ts';
 import { operator } from './operator.ts';
 import { broadcastsTo, checkFloats, checkRank, hasShape } from './parts/checks.ts';
 import { attendInChunks } from './parts/chunked-attention.ts';
-import { stage, widen } from './parts/stage.ts';
+import { stage } from './parts/stage.ts';
 import { reshape } from './reshape.ts';
 
 /** The most tokens in a chunk. Work inside a chunk grows with its square, and the states between chunks are stored. */

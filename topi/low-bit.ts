@@ -6,11 +6,12 @@ import { requirement } from '../ir/requirement.ts';
 import { TopiError } from '../support/errors.ts';
 import { roundedToBytes } from '../te/round-to-bytes.ts';
 import type { Tensor } from '../te/tensor.ts';
+import { widen } from '../te/widen.ts';
 import * as attr from './attributes.ts';
 import { biasAdd } from './channel-normalization.ts';
 import { operator } from './operator.ts';
 import { checkFloats, checkRank, hasShape } from './parts/checks.ts';
-import { inFloat32, stage, widen } from './parts/stage.ts';
+import { inFloat32, stage } from './parts/stage.ts';
 import { dense } from './product.ts';
 
 // Integers of fewer than 8 bits have no type. They are stored in `uint8`, and maps take them out where they are read.

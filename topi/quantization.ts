@@ -10,12 +10,13 @@ import { computeStage } from '../te/compute.ts';
 import { round } from '../te/functions.ts';
 import { commReducer, highest, lowest, reduceAxis } from '../te/reduce.ts';
 import type { Tensor } from '../te/tensor.ts';
+import { widen } from '../te/widen.ts';
 import * as attr from './attributes.ts';
 import { CONVOLUTION_ATTRS, convolve } from './convolution.ts';
 import { operator } from './operator.ts';
 import { checkRank, equalExtents, hasShape } from './parts/checks.ts';
 import { isOne } from './parts/extent.ts';
-import { mapElements, stage, widen } from './parts/stage.ts';
+import { mapElements, stage } from './parts/stage.ts';
 import { matmul } from './product.ts';
 
 const GRANULARITY = { axis: attr.integer.default(1), blockSize: attr.count.default(0) };

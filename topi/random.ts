@@ -10,12 +10,13 @@ import { soleElement, stepName } from '../te/size-of.ts';
 import { levelsFor } from '../te/sorting/network.ts';
 import { bisection } from '../te/sorting/search.ts';
 import type { Tensor } from '../te/tensor.ts';
+import { widen } from '../te/widen.ts';
 import * as attr from './attributes.ts';
 import { cumsum } from './cumulative.ts';
 import { operator } from './operator.ts';
 import { checkFloats, checkRank, isFraction } from './parts/checks.ts';
 import { randomBits, unitDouble, unitFloat } from './parts/generator.ts';
-import { stage, TRUSTED, widen } from './parts/stage.ts';
+import { stage, TRUSTED } from './parts/stage.ts';
 
 const seed = attr.finite.optional();
 const DRAWN = {

@@ -11,13 +11,14 @@ import { scanStage } from '../te/scan.ts';
 import { scatterStage } from '../te/scatter.ts';
 import { sizeOf, soleElement } from '../te/size-of.ts';
 import type { Tensor } from '../te/tensor.ts';
+import { widen } from '../te/widen.ts';
 import * as attr from './attributes.ts';
 import { operator } from './operator.ts';
 import { type Box, boxAt, boxFrom, overlap, storedBoxes } from './parts/boxes.ts';
 import { type Candidates, candidatesIn, type Scores } from './parts/candidates.ts';
 import { checkFloats, checkRank, hasShape, isFraction } from './parts/checks.ts';
 import { compact, sumsBefore } from './parts/compaction.ts';
-import { stage, TRUSTED, trusted, widen } from './parts/stage.ts';
+import { stage, TRUSTED, trusted } from './parts/stage.ts';
 import { concatenate } from './slice.ts';
 
 // A row is one class of one image. Each turn of a loop takes a window of a row's next best candidates, tests them against

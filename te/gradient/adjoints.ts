@@ -4,8 +4,8 @@ import { isFloat } from '../../ir/dtype.ts';
 import type { Axis, Expr, Load, Value } from '../../ir/expr.ts';
 import { nodesOf, postOrder, rewriter } from '../../ir/traverse.ts';
 import { TopiError } from '../../support/errors.ts';
+import { widen, wideType } from '../widen.ts';
 import { BINARY_RULES, UNARY_RULES } from './derivatives.ts';
-import { widen, wideType } from './stages.ts';
 
 // Reverse mode within one formula. What reaches a part through a choice keeps that choice as its guard. So a load stays
 // as safe as it was, and an arm that is not chosen gets nothing, even if its slope is infinite.

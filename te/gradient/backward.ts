@@ -8,6 +8,7 @@ import { type GraphNode, nodesGiving } from '../control.ts';
 import { Compute, type GradientRule, type Labels, type Origin } from '../definition.ts';
 import { currentScope, originScope } from '../scope.ts';
 import { Tensor } from '../tensor.ts';
+import { widen } from '../widen.ts';
 import type { Contribution } from './adjoints.ts';
 import { tensorsReadBy } from './bodies.ts';
 import { contributionsOf } from './computes.ts';
@@ -15,7 +16,7 @@ import { type Backpropagate, branchGradients, loopGradients } from './control.ts
 import { scattered } from './lookups.ts';
 import { scanContributions } from './scans.ts';
 import { scatterContributions } from './scatters.ts';
-import { filled, stage, viewOf, widen } from './stages.ts';
+import { filled, stage, viewOf } from './stages.ts';
 import { gatheredAt, totalOf } from './transpose.ts';
 import { pastPadding, productTotal } from './windows.ts';
 

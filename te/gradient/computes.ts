@@ -3,9 +3,10 @@ import type { Expr, Load, Value } from '../../ir/expr.ts';
 import { substitution } from '../../ir/traverse.ts';
 import { Compute, type Definition, loopsOf } from '../definition.ts';
 import type { Tensor } from '../tensor.ts';
+import { widen } from '../widen.ts';
 import { type Adjoint, adjointsOf, type Contribution, contributionsAmong } from './adjoints.ts';
 import { termSeeds } from './reducers.ts';
-import { onlyIf, scopeLabels, stored, widen } from './stages.ts';
+import { onlyIf, scopeLabels, stored } from './stages.ts';
 
 // The gradient of a map or a reduction, as what each point contributes to the elements that it reads.
 

@@ -7,9 +7,10 @@ import { type Compute, orderedAxesOf, type Recurrence, withInputs } from '../def
 import { sum } from '../reduce.ts';
 import { scanStage } from '../scan.ts';
 import { Tensor } from '../tensor.ts';
+import { widen, wideType } from '../widen.ts';
 import type { Contribution } from './adjoints.ts';
 import { contributionsOf } from './computes.ts';
-import { onlyIf, reduced, TRUSTED, widen, wideType } from './stages.ts';
+import { onlyIf, reduced, TRUSTED } from './stages.ts';
 import { gatheredAt, termsOf } from './transpose.ts';
 
 // Once a scan has run, it is an ordinary stage that happens to read its own outputs. The whole gradient of an output is

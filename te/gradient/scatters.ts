@@ -8,9 +8,10 @@ import { axesFor } from '../compute.ts';
 import type { Compute, Scatter } from '../definition.ts';
 import { scatterStage } from '../scatter.ts';
 import type { Tensor } from '../tensor.ts';
+import { widen } from '../widen.ts';
 import { adjointsOf, type Contribution, contributionsAmong, noGradient } from './adjoints.ts';
 import { attains } from './reducers.ts';
-import { stage, TRUSTED, widen } from './stages.ts';
+import { stage, TRUSTED } from './stages.ts';
 
 // A scatter reduces the base and the updates that land on each element. Each of those gets a share of its gradient.
 

@@ -1,6 +1,6 @@
 import { simplify } from '../../ir/arith/simplify.ts';
 import { constant, ifThenElse, isConstant, load } from '../../ir/construct.ts';
-import { type DType, isHalf } from '../../ir/dtype.ts';
+import type { DType } from '../../ir/dtype.ts';
 import type { Axis, Expr } from '../../ir/expr.ts';
 import { extentsOf, type Shape } from '../../ir/shape.ts';
 import { bind, substitution } from '../../ir/traverse.ts';
@@ -13,10 +13,6 @@ import type { Tensor } from '../tensor.ts';
 // What the backward pass builds its stages from. It reads only where the forward pass did, so nothing is checked again.
 
 export const TRUSTED = { trust: 'all' } as const;
-
-/** Derivatives of 16-bit floats are worked out in `float32`. */
-export const wideType = (dtype: DType): DType => (isHalf(dtype) ? 'float32' : dtype);
-export const widen = (x: Expr): Expr => x.cast(wideType(x.dtype));
 
 export const stage = (shape: Shape, element: (at: Expr[]) => Expr): Tensor =>
   computeStage(shape, (...at) => simplify(element(at)), TRUSTED);

@@ -10,11 +10,12 @@ import { scalar, sqrt, tanh } from '../../te/functions.ts';
 import { differentiatedAs } from '../../te/gradient/rules.ts';
 import { reduceAxis, sum } from '../../te/reduce.ts';
 import type { Tensor } from '../../te/tensor.ts';
+import { widen } from '../../te/widen.ts';
 import { add } from '../arithmetic.ts';
 import { softmax } from '../normalization.ts';
 import { max } from '../reduction.ts';
 import { broadcastsTo, checkRank, equalExtents } from './checks.ts';
-import { mapElements, stage, widen } from './stage.ts';
+import { mapElements, stage } from './stage.ts';
 
 export interface AttentionOperands {
   readonly q: Tensor;

@@ -3,7 +3,7 @@ import { isFloat } from '../../ir/dtype.ts';
 import type { Axis, Expr } from '../../ir/expr.ts';
 import { abs, pow, sqrt } from '../../te/functions.ts';
 import { sum } from '../../te/reduce.ts';
-import { widen } from './stage.ts';
+import { widen } from '../../te/widen.ts';
 
 /** The p-norm of `x` over `axes`. That of integers truncates. */
 export function pNorm(x: Expr, axes: readonly Axis[], p: number): Expr {

@@ -2,7 +2,8 @@ import { constantOf } from '../../ir/construct.ts';
 import type { Expr } from '../../ir/expr.ts';
 import type { DimLike } from '../../ir/shape.ts';
 import type { Tensor } from '../../te/tensor.ts';
-import { stage, widen } from './stage.ts';
+import { widen } from '../../te/widen.ts';
+import { stage } from './stage.ts';
 
 /** The `count` values `start, start + step, …`, in the type of `start`. */
 export function progression(count: DimLike, start: Expr, step: Expr): Tensor {

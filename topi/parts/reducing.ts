@@ -3,9 +3,9 @@ import type { Axis, Expr } from '../../ir/expr.ts';
 import { mapReduce } from '../../te/map.ts';
 import { type Reduce, sum } from '../../te/reduce.ts';
 import type { Tensor } from '../../te/tensor.ts';
+import { widen } from '../../te/widen.ts';
 import * as attr from '../attributes.ts';
 import { type OperatorFunction, operator } from '../operator.ts';
-import { widen } from './stage.ts';
 
 export interface ReductionAttrs {
   /** All axes unless given. */

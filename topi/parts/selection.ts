@@ -10,7 +10,7 @@ import { scatterStage } from '../../te/scatter.ts';
 import { beats, type Entries, type Entry, either, filler, type Ranking } from '../../te/sorting/entries.ts';
 import { byNetworks } from '../../te/sorting/network.ts';
 import type { Tensor } from '../../te/tensor.ts';
-import { widen } from './stage.ts';
+import { widen } from '../../te/widen.ts';
 import { chosenPositions } from './threshold.ts';
 
 // Finds the k best elements of each row in O(n log k), with nothing but reductions, scans and scatters.

@@ -6,6 +6,7 @@ import type { DimLike } from '../../ir/shape.ts';
 import { computeStage, type StageOptions } from '../../te/compute.ts';
 import { map } from '../../te/map.ts';
 import type { Tensor } from '../../te/tensor.ts';
+import { widen } from '../../te/widen.ts';
 
 // What operators build their stages from.
 
@@ -32,9 +33,6 @@ export function mapElements(tensors: readonly Tensor[], formula: Formula): Tenso
   const loaded = tensors.filter((_, i) => !literals[i]);
   return map(loaded, (...elements) => formula(...literals.map((literal) => literal ?? (elements.shift() as Expr))));
 }
-
-/** `x` in the type that it is computed in: `float32` for a 16-bit float. */
-export const widen = (x: Expr): Expr => (isHalf(x.dtype) ? x.cast('float32') : x);
 
 /** `mapElements` for a formula of several steps: 16-bit floats are computed in `float32` and rounded once. */
 export function mapInFloat32(tensors: readonly Tensor[], formula: Formula): Tensor {

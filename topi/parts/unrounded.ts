@@ -3,7 +3,8 @@ import { isHalf } from '../../ir/dtype.ts';
 import type { Expr } from '../../ir/expr.ts';
 import { Compute, computeOf } from '../../te/definition.ts';
 import type { Tensor } from '../../te/tensor.ts';
-import { mapElements, widen } from './stage.ts';
+import { widen } from '../../te/widen.ts';
+import { mapElements } from './stage.ts';
 
 /** A 16-bit product as its `float32` sums were before they were rounded, through the stages that only move them. */
 function unrounded(tensor: Tensor): Tensor {
