@@ -92,7 +92,10 @@ export function bindSymbols(
   inputs.forEach((port, i) => {
     const { shape, data } = values[i];
     if (shape.length !== port.shape.length) wrongShape(port, shape);
-    for (const [axis, dim] of port.shape.entries()) if (typeof dim === 'string') bind(dim, shape[axis], port);
+    for (let axis = 0; axis < shape.length; axis++) {
+      const dim = port.shape[axis];
+      if (typeof dim === 'string') bind(dim, shape[axis], port);
+    }
     if (port.binds === undefined || !data) return;
     if (!isExtent(Number(data[0]))) refuse(port, `is a size, so it must be from 0 to 2^31 - 1, not ${data[0]}`);
     bind(port.binds, Number(data[0]), port);

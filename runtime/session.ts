@@ -3,7 +3,7 @@ import { MOST_TURNS } from './inputs.ts';
 import type { Interpreter } from './interpreter.ts';
 import type { Signature, StateInfo } from './manifest.ts';
 import { disposed } from './streaming-model.ts';
-import { isKept, type Kept, type RunRequest, type Session } from './streams.ts';
+import { isKept, type Kept, type RunRequest, returnedOutputs, type Session } from './streams.ts';
 
 /** How long a run with a signal goes on before it lets the event loop turn. */
 const SLICE_MS = 20;
@@ -27,8 +27,7 @@ export class InterpretedSession<Block> implements Session {
   readonly #signature: Signature;
   readonly #states: readonly StateInfo[];
   readonly #stores: readonly Store<Block>[];
-  /** The outputs that are state. */
-  readonly #kept: ReadonlySet<number>;
+  readonly #returned: readonly number[];
   /** Gives nothing once the model has been disposed. */
   readonly #current: () => Interpreter<Block> | undefined;
 
@@ -38,7 +37,7 @@ export class InterpretedSession<Block> implements Session {
     const { processor } = this.#interpreter;
     this.checkOnEitherSide = processor.checkOnEitherSide;
     this.#states = signature.states ?? [];
-    this.#kept = new Set(this.#states.map(({ output }) => output));
+    this.#returned = returnedOutputs(signature);
     this.#stores = this.#states.map(() => ({ block: processor.empty(), capacity: 0 }));
   }
 
@@ -72,21 +71,23 @@ export class InterpretedSession<Block> implements Session {
     const { processor, places } = interpreter;
     const [states, stores] = [this.#states, this.#stores];
     const capacities = this.#chooseCapacities(inputs);
-    for (const [input, value] of inputs.entries()) {
+    // A step of training has many small states, and loops that count cost less before the engine has optimised them.
+    for (let input = 0; input < inputs.length; input++) {
+      const value = inputs[input];
       if (isKept(value)) continue;
       const growing = states.findIndex((state) => state.input === input && state.growth);
       if (growing < 0) processor.put(places.input[input], value as TensorValue);
       else this.#layOutGiven(states[growing], value as TensorValue, capacities[growing]);
     }
-    for (const [i, state] of states.entries()) {
-      const value = inputs[state.input];
-      if (isKept(value) && capacities[i] !== stores[i].capacity)
-        await this.#move(state, stores[i], value.shape, capacities[i]);
+    for (let i = 0; i < states.length; i++) {
+      const value = inputs[states[i].input];
+      if (capacities[i] !== stores[i].capacity && isKept(value))
+        await this.#move(states[i], stores[i], value.shape, capacities[i]);
     }
     // What is kept lies at its input's place while the run lasts.
     const lend = (): void => {
-      for (const [i, { input }] of states.entries())
-        if (isKept(inputs[input])) processor.exchange(stores[i].block, places.input[input]);
+      for (let i = 0; i < states.length; i++)
+        if (isKept(inputs[states[i].input])) processor.exchange(stores[i].block, places.input[states[i].input]);
     };
     lend();
     try {
@@ -100,20 +101,22 @@ export class InterpretedSession<Block> implements Session {
     } finally {
       lend();
     }
-    const outputs = this.#signature.outputs.map(({ dtype }, i) => ({
-      block: places.output[i],
-      dtype,
-      shape: this.#shapeOf(i),
-    }));
-    const returned = outputs.filter((_, i) => !times && !this.#kept.has(i));
-    const copies = await processor.collect(returned, onDevice);
+    const { outputs } = this.#signature;
+    const results: (TensorValue | Kept)[] = outputs.map((_, i) => ({ shape: this.#shapeOf(i) }));
+    const returned = times ? [] : this.#returned;
+    const copies = await processor.collect(
+      returned.map((i) => ({ block: places.output[i], dtype: outputs[i].dtype, shape: results[i].shape })),
+      onDevice,
+    );
+    for (const [position, i] of returned.entries()) results[i] = copies[position];
     // Only now is the run known to have succeeded.
-    for (const [i, { input, output, growth }] of times ? [] : states.entries()) {
+    for (let i = 0; i < states.length && !times; i++) {
+      const { input, output, growth } = states[i];
       if (!growth) processor.exchange(stores[i].block, places.output[output]);
       else if (!isKept(inputs[input])) processor.exchange(stores[i].block, places.input[input]);
       stores[i].capacity = capacities[i];
     }
-    return outputs.map((output) => copies[returned.indexOf(output)] ?? { shape: output.shape });
+    return results;
   }
 
   async read(position: number, shape: readonly number[]): Promise<TensorValue> {

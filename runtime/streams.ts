@@ -16,6 +16,10 @@ export interface Kept {
 /** Whether a tensor is a state that the target keeps, and not one that is given or returned. */
 export const isKept = (value: TensorValue | DeviceTensor | Kept): boolean => !('dtype' in value);
 
+/** The positions of the outputs that a run gives back, since they are not state. */
+export const returnedOutputs = ({ outputs, states = [] }: Signature): number[] =>
+  [...outputs.keys()].filter((i) => !states.some(({ output }) => output === i));
+
 export interface RunRequest extends RunOptions {
   /** Whether the outputs are to be `DeviceTensor`s. */
   readonly onDevice?: boolean;
@@ -73,6 +77,8 @@ export class StateStream implements Stream {
   #state: Map<PortInfo, TensorValue | Kept>;
   /** What `reset` leaves of that. */
   readonly #initial: ReadonlyMap<PortInfo, TensorValue>;
+  /** The outputs that are not state. */
+  readonly #returned: readonly number[];
   #isDisposed = false;
 
   /** `number` tells the streams of a model apart, so that each draws its own random numbers. */
@@ -81,6 +87,7 @@ export class StateStream implements Stream {
     this.#session = session;
     this.#queue = queue;
     this.#ports = (signature.states ?? []).map(({ input }) => signature.inputs[input]);
+    this.#returned = returnedOutputs(signature);
     const counter = number > 0 ? this.#ports.filter((_, i) => signature.states?.[i].countsRuns) : [];
     const first: TensorValue = { dtype: 'int64', shape: [], data: BigInt64Array.of(BigInt(number) << RUN_BITS) };
     this.#initial = new Map(counter.map((port) => [port, first]));
@@ -95,10 +102,8 @@ export class StateStream implements Stream {
     const { outputs, states = [] } = this.#signature;
     const { signal, maxTurns, onDevice } = options ?? {};
     return this.#start(inputs, { signal, maxTurns, onDevice }, (results) => {
-      this.#state = new Map(states.map(({ output }, i) => [this.#ports[i], results[output]]));
-      return Object.fromEntries(
-        results.flatMap((result, i) => (isKept(result) ? [] : [[outputs[i].name, result as TensorValue]])),
-      );
+      for (let i = 0; i < states.length; i++) this.#state.set(this.#ports[i], results[states[i].output]);
+      return Object.fromEntries(this.#returned.map((i) => [outputs[i].name, results[i] as TensorValue]));
     });
   }
 

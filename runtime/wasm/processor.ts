@@ -71,10 +71,11 @@ export class WasmProcessor implements Processor<Block> {
       if (count === 0) return;
       const scratchStride = aligned(scratchBytes());
       heap.grow(this.#scratch, scratchStride * (engine.pool?.threads ?? 1));
-      let [at, isNew] = [record.address / 4, isFirst];
-      for (const { address } of blocks) heap.words[at++] = address;
-      for (const size of sizes) {
-        const value = size();
+      let at = record.address / 4;
+      let isNew = isFirst;
+      for (let i = 0; i < blocks.length; i++) heap.words[at++] = blocks[i].address;
+      for (let i = 0; i < sizes.length; i++) {
+        const value = sizes[i]();
         isNew ||= heap.words[at] !== value;
         heap.words[at++] = value;
       }
