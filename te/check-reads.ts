@@ -1,5 +1,5 @@
-import { exprOf } from '../ir/arith/polynomial.ts';
-import { extreme, polynomialOf, proves, simplify } from '../ir/arith/simplify.ts';
+import { extremesOf } from '../ir/arith/in-bounds.ts';
+import { polynomialOf, proves, simplify } from '../ir/arith/simplify.ts';
 import { allOf, fault, ifThenElse, int, isConstant, load, select, withOperands } from '../ir/construct.ts';
 import type { Axis, Expr, Source } from '../ir/expr.ts';
 import { isDivision } from '../ir/operations.ts';
@@ -49,10 +49,7 @@ function exactRange(index: Expr): [Expr, Expr] | undefined {
   const terms = polynomialOf(index);
   const moving = terms.flatMap(({ factors }) => factors.filter(({ vars }) => vars.some(({ kind }) => kind === 'axis')));
   if (moving.some(({ kind }) => kind !== 'axis') || new Set(moving).size < moving.length) return undefined;
-  const [least, greatest] = (['least', 'greatest'] as const).map((side) =>
-    extreme(terms, side, ({ kind }) => kind === 'axis'),
-  );
-  return least && greatest && [exprOf(least), exprOf(greatest)];
+  return extremesOf(index);
 }
 
 const isEmpty = (loops: readonly Axis[]): Expr =>

@@ -206,3 +206,6 @@ export const compute = ((shape: readonly DimLike[], body: () => ExprLike, option
   checkOptions('te.compute', options, COMPUTE_OPTIONS);
   return computeStage(shape, body, options);
 }) as ComputeFunction<ComputeOptions>;
+
+/** The options of a stage whose reads, lookups too, are in bounds by construction. */
+export const TRUSTED = { trust: 'all' } as const;

@@ -88,13 +88,29 @@ function countsAlong(index: Expr, axes: readonly Axis[]): boolean {
   return parts.some((node) => axes.includes(node as Axis));
 }
 
+/** Whether `expr` reads a new window for each point of `axis`, which has nothing in common with the one before. */
+export function readsApart({ reduction }: Definition, expr: Expr, axis: Axis): boolean {
+  const passesWindow = (index: Expr): boolean => {
+    const [taps, rest] = partition(polynomialOf(index), (factor) => usesAny(factor, reduction?.axes ?? []));
+    const [least, greatest] = polynomialInterval(taps);
+    const own = rest.find(({ factors }) => factors.length === 1 && factors[0] === axis);
+    return taps.length > 0 && own !== undefined && own.coefficient > greatest - least;
+  };
+  return uses(expr, axis) && loadsOf([expr]).some(({ indices }) => indices.some(passesWindow));
+}
+
+/** Whether `axis` counts the chunks of a long sum of products, or the groups of a convolution's gradient. */
+const countsChunks = (definition: Definition, axis: Axis): boolean =>
+  factorsOf(definition)?.every((factor) => readsApart(definition, factor, axis)) === true;
+
 /** The data axes that a window slides along: those that share a subscript with a reduction axis. */
-export function slidingAxes({ axes, reduction }: Definition): Axis[] {
+export function slidingAxes(definition: Definition): Axis[] {
+  const { axes, reduction } = definition;
   if (!reduction || followsLinks(reduction.sources)) return [];
   const indices = loadsOf(reduction.sources).flatMap((load) =>
     load.indices.filter((index) => usesAny(index, reduction.axes) && countsAlong(index, reduction.axes)),
   );
-  return axes.filter((axis) => indices.some((index) => uses(index, axis)));
+  return axes.filter((axis) => indices.some((index) => uses(index, axis)) && !countsChunks(definition, axis));
 }
 
 /** The loaded values that bound a reduction's axes, such as the start and the end of a sparse row. */
@@ -125,12 +141,23 @@ function isPhase(index: Expr, reduced: readonly Axis[]): boolean {
 }
 
 /** Whether `factor` is read through a window, as the image of a convolution is and its weights are not. */
-export function isWindowed({ axes, reduction }: Definition, factor: Expr): boolean {
-  const reduced = reduction?.axes ?? [];
+export function isWindowed(definition: Definition, factor: Expr): boolean {
+  const reduced = definition.reduction?.axes ?? [];
+  const axes = definition.axes.filter((axis) => !countsChunks(definition, axis));
   const long = axes.filter(({ extent }) => !isConstant(extent, 1));
   const slides = (index: Expr): boolean =>
     usesAny(index, axes) && usesAny(index, reduced) && !(usesAny(index, long) && isPhase(index, reduced));
   return loadsOf([factor]).some(({ indices }) => indices.some(slides));
+}
+
+/** Whether a stage's windows have more points than it has windows, as the gradient of a convolution's weights does. */
+export function hasWideWindows(definition: Definition): boolean {
+  const sliding = slidingAxes(definition);
+  const indices = loadsOf(definition.reduction?.sources ?? []).flatMap((load) =>
+    load.indices.filter((index) => usesAny(index, sliding)),
+  );
+  const window = definition.reduction?.axes.filter((axis) => indices.some((index) => uses(index, axis))) ?? [];
+  return pointsIn(window) > pointsIn(sliding);
 }
 
 /** Whether `expr` has one value for several neighbouring points of `axis`, as a convolution's input has for a group. */

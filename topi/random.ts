@@ -4,6 +4,7 @@ import type { Expr } from '../ir/expr.ts';
 import { requirement } from '../ir/requirement.ts';
 import { type Shape, toUnstoredShape } from '../ir/shape.ts';
 import { quote } from '../support/errors.ts';
+import { TRUSTED } from '../te/compute.ts';
 import { exp, log, sqrt } from '../te/functions.ts';
 import { max, reduceAxis } from '../te/reduce.ts';
 import { soleElement, stepName } from '../te/size-of.ts';
@@ -16,7 +17,7 @@ import { cumsum } from './cumulative.ts';
 import { operator } from './operator.ts';
 import { checkFloats, checkRank, isFraction } from './parts/checks.ts';
 import { randomBits, unitDouble, unitFloat } from './parts/generator.ts';
-import { stage, TRUSTED } from './parts/stage.ts';
+import { stage } from './parts/stage.ts';
 
 const seed = attr.finite.optional();
 const DRAWN = {

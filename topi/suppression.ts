@@ -4,7 +4,7 @@ import type { Expr } from '../ir/expr.ts';
 import type { Requirement } from '../ir/requirement.ts';
 import { dimension, volume } from '../ir/shape.ts';
 import { TopiError } from '../support/errors.ts';
-import { computeStage } from '../te/compute.ts';
+import { computeStage, TRUSTED } from '../te/compute.ts';
 import { loop, type Turn } from '../te/loop.ts';
 import { highest, max, reduceAxis, sum } from '../te/reduce.ts';
 import { scanStage } from '../te/scan.ts';
@@ -18,7 +18,7 @@ import { type Box, boxAt, boxFrom, overlap, storedBoxes } from './parts/boxes.ts
 import { type Candidates, candidatesIn, type Scores } from './parts/candidates.ts';
 import { checkFloats, checkRank, hasShape, isFraction } from './parts/checks.ts';
 import { compact, sumsBefore } from './parts/compaction.ts';
-import { stage, TRUSTED, trusted } from './parts/stage.ts';
+import { stage, trusted } from './parts/stage.ts';
 import { concatenate } from './slice.ts';
 
 // A row is one class of one image. Each turn of a loop takes a window of a row's next best candidates, tests them against

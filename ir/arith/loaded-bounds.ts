@@ -1,9 +1,10 @@
 import { allOf, ifThenElse, int, isConstant, isIndexAsValue, withOperands } from '../construct.ts';
 import type { Axis, Expr } from '../expr.ts';
 import { rewriter, uses } from '../traverse.ts';
+import { extremesOf } from './in-bounds.ts';
 import { isRing } from './index-range.ts';
 import { exprOf, partition } from './polynomial.ts';
-import { extreme, mayWrap, polynomialOf, simplify } from './simplify.ts';
+import { mayWrap, polynomialOf, simplify } from './simplify.ts';
 
 // The simplifier leaves comparisons with loaded values alone, since arithmetic on those may wrap. This reads one as a
 // bound on an index all the same, and says when that is true.
@@ -53,11 +54,9 @@ export function clamped(value: Expr, lo: Expr, hi: Expr): Expr {
  */
 export function thresholdOf(bound: LoadedBound): { threshold: Expr; isExact: Expr } | undefined {
   const { index, offset, limit, isUpper, isStrict } = bound;
-  const [least, greatest] = (['least', 'greatest'] as const).map((side) =>
-    extreme(polynomialOf(index), side, ({ kind }) => kind === 'axis'),
-  );
+  const [least, greatest] = extremesOf(index) ?? [];
   if (!least || !greatest) return undefined;
-  const [below, above] = [simplify(exprOf(least).min(0).sub(1)), simplify(exprOf(greatest).max(0).add(1))];
+  const [below, above] = [simplify(least.min(0).sub(1)), simplify(greatest.max(0).add(1))];
   // Clamped first, the limit cannot make the subtraction wrap.
   const gap = clamped(limit, offset.add(below), offset.add(above)).sub(offset);
   const tests = [offset.ge(simplify(int(-(2 ** 31)).sub(below))), offset.le(simplify(int(2 ** 31 - 1).sub(above)))];

@@ -1,12 +1,13 @@
 import { broadcastStride } from '../broadcast.ts';
-import { int, isConstant, select } from '../construct.ts';
+import { constantOf, int, isConstant, select } from '../construct.ts';
 import { estimate } from '../estimate.ts';
 import { Axis, type Expr } from '../expr.ts';
 import { dimension, extentsOf, flatIndex, isOversized, type Shape, sizesIn } from '../shape.ts';
 import { bind, nodesOf, substitute, usesAny } from '../traverse.ts';
 import { exactRatio } from './digits.ts';
-import { exprOf, partition, type Term } from './polynomial.ts';
-import { extreme, polynomialOf, proves, simplify } from './simplify.ts';
+import { extremesOf } from './in-bounds.ts';
+import { constantTerm, exprOf, partition, type Term } from './polynomial.ts';
+import { polynomialOf, proves, simplify } from './simplify.ts';
 
 // Which points of a loop nest read a given element? Each subscript is an equation in the axes. Solving it for one axis, or
 // for several that are digits of it, leaves the others free: `y + k = p` gives `y = p - k` for every `k`.
@@ -33,7 +34,7 @@ interface Summand {
   readonly weight: Expr;
 }
 
-const isDivision = (expr: Expr): boolean =>
+const isQuotientOrRemainder = (expr: Expr): boolean =>
   expr.kind === 'binary' && (expr.op === 'floorDiv' || expr.op === 'floorMod');
 const totalOf = (summands: readonly Summand[], value: (axis: Axis) => Expr): Expr =>
   simplify(summands.reduce((total, { axis, weight }) => total.add(weight.mul(value(axis))), int(0)));
@@ -91,7 +92,7 @@ class Solver {
   splitDivided(indices: readonly Expr[]): void {
     const isSplit = ({ operands: [a, b] }: Expr): boolean => this.unknown.includes(a as Axis) && this.#isPositive(b);
     for (let left = MAX_EQUATIONS; left > 0; left--) {
-      const division = nodesOf(indices.map(this.resolve)).filter(isDivision).find(isSplit);
+      const division = nodesOf(indices.map(this.resolve)).filter(isQuotientOrRemainder).find(isSplit);
       if (!division) return;
       this.#split(division.operands[0] as Axis, division.operands[1]);
     }
@@ -117,6 +118,22 @@ class Solver {
         this.#reverse(summands[falling].axis);
         this.solve(index, target);
       }
+    }
+  }
+
+  /** Shortens each unknown axis that a range of its own cuts, as one phase of a stride does a window's taps. */
+  narrow(): void {
+    for (const { value, extent } of this.ranges) {
+      const index = this.resolve(value);
+      const [axis, ...others] = index.vars as Axis[];
+      if (others.length > 0 || !this.unknown.includes(axis) || !this.isLinear(index)) continue;
+      const [length, limit] = [axis.extent, extent].map(constantOf);
+      if (!length || !limit) continue;
+      const [{ coefficient }] = this.#moving(index);
+      const ends = [0, limit - 1].map((end) => (end - constantTerm(polynomialOf(index))) / coefficient);
+      const first = Math.max(0, Math.ceil(Math.min(...ends)));
+      const count = Math.min(length, Math.floor(Math.max(...ends)) + 1) - first;
+      if (count > 0 && count < length) this.bind(axis, this.fresh(axis.name, int(count)).add(first));
     }
   }
 
@@ -155,11 +172,8 @@ class Solver {
   /** Makes unknowns of the quotient and the remainder of a `division` in `index`, if it is one that has bounds. */
   #solveDivided(index: Expr, target: Expr, division: Expr): boolean {
     const [a, b] = division.operands;
-    if (!isDivision(division) || !this.#isPositive(b) || ++this.#divisions > MAX_DIVISIONS) return false;
-    const [least, greatest] = (['least', 'greatest'] as const).map((side) => {
-      const bound = extreme(polynomialOf(a), side, ({ kind }) => kind === 'axis');
-      return bound && simplify(exprOf(bound).floorDiv(b));
-    });
+    if (!isQuotientOrRemainder(division) || !this.#isPositive(b) || ++this.#divisions > MAX_DIVISIONS) return false;
+    const [least, greatest] = extremesOf(a)?.map((bound) => simplify(bound.floorDiv(b))) ?? [];
     if (!least || !greatest) return false;
     const [quotient, remainder] = [this.fresh('q', greatest.sub(least).add(1).max(0)).add(least), this.fresh('r', b)];
     const replaced = (factor: Expr): Expr =>
@@ -234,6 +248,7 @@ export function preimageOf(
   if (flat && solver.isLinear(flat)) equations = [[flat, flatIndex(position, shape)]];
   solver.splitDivided(equations.map(([index]) => index));
   for (const [index, target] of equations) solver.solve(index, target);
+  solver.narrow();
 
   const { resolve, unknown: free } = solver;
   const ranges = solver.ranges.map(({ value, extent }) => ({ value: resolve(value), extent }));

@@ -1,18 +1,9 @@
-import { proves } from '../../ir/arith/simplify.ts';
+import { isInBounds } from '../../ir/arith/in-bounds.ts';
 import { allOf, bool, ifThenElse, isIndexAsValue, load, withOperands } from '../../ir/construct.ts';
-import { Axis, type Expr, type Load, Value } from '../../ir/expr.ts';
+import { Axis, type Expr, Value } from '../../ir/expr.ts';
 import { dimension } from '../../ir/shape.ts';
 import type { Scope } from '../../ir/stmt.ts';
-import {
-  bind,
-  canFault,
-  certainOperands,
-  loadsOf,
-  nodesOf,
-  postOrder,
-  rewriter,
-  substitution,
-} from '../../ir/traverse.ts';
+import { bind, certainOperands, loadsOf, nodesOf, postOrder, rewriter, substitution } from '../../ir/traverse.ts';
 import { quote } from '../../support/errors.ts';
 import { axesFor } from '../../te/compute.ts';
 import {
@@ -81,13 +72,6 @@ export function cacheRead(
   return cache;
 }
 
-/** Whether `part` reads memory, and stays inside its tensors at every point. */
-function isInBounds(part: Expr): boolean {
-  const isInside = ({ source, indices }: Load): boolean =>
-    indices.every((index, i) => index.isIndex && proves(index.ge(0).and(index.lt(source.shape[i]))));
-  return part.touchesMemory && !canFault(part) && loadsOf([part]).every(isInside);
-}
-
 /** The parts of a stage's body that can be evaluated at every point, and so may be computed ahead. */
 export function unconditionalParts(definition: Definition): Expr[] {
   const { reduction } = definition;
@@ -95,7 +79,9 @@ export function unconditionalParts(definition: Definition): Expr[] {
   const roots = isFiltered ? definition.values : exprsIn(definition);
   // What a `where` on indices skips may be computed all the same, if it needs no guard.
   const isOptional = isFiltered && !reduction.where.touchesMemory && !definition.recurrence;
-  const harmless = isOptional ? postOrder(reduction.sources, certainOperands).filter(isInBounds) : [];
+  const harmless = isOptional
+    ? postOrder(reduction.sources, certainOperands).filter((part) => part.touchesMemory && isInBounds(part))
+    : [];
   return [...new Set([...postOrder(roots, certainOperands), ...harmless])].filter((part) => !isIndexAsValue(part));
 }
 

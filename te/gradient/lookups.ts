@@ -3,12 +3,13 @@ import { bool, constantOf, ifThenElse } from '../../ir/construct.ts';
 import { Axis, type Expr, type Load } from '../../ir/expr.ts';
 import { dimension, extentsOf } from '../../ir/shape.ts';
 import { bind, substitution, uses, usesAny } from '../../ir/traverse.ts';
+import { TRUSTED } from '../compute.ts';
 import { max, sum } from '../reduce.ts';
 import { scatterStage, type Update } from '../scatter.ts';
 import { sizeOf } from '../size-of.ts';
 import type { Tensor } from '../tensor.ts';
 import type { Contribution } from './adjoints.ts';
-import { filled, onlyIf, storedReduction, TRUSTED } from './stages.ts';
+import { filled, onlyIf, storedReduction } from './stages.ts';
 
 /** An axis of up to this many points is not worth the wait for a size. */
 const SHORT_AXIS = 64;

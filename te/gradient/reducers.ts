@@ -6,12 +6,13 @@ import type { Axis, Expr } from '../../ir/expr.ts';
 import { combine, type Reducer } from '../../ir/reducer.ts';
 import { extentsOf, flatIndex, unflatten, volume } from '../../ir/shape.ts';
 import { bind, substitution, usesAny } from '../../ir/traverse.ts';
+import { TRUSTED } from '../compute.ts';
 import type { Reduction } from '../definition.ts';
 import { sum } from '../reduce.ts';
 import { scanStage } from '../scan.ts';
 import type { Tensor } from '../tensor.ts';
 import { type Adjoint, adjointsOf } from './adjoints.ts';
-import { storedReduction, TRUSTED } from './stages.ts';
+import { storedReduction } from './stages.ts';
 
 // From the gradient of a reduction's results to that of each term.
 

@@ -2,7 +2,7 @@ import { constant, load } from '../../ir/construct.ts';
 import { isFloat } from '../../ir/dtype.ts';
 import type { Expr } from '../../ir/expr.ts';
 import { bind, loadRewriter, substitute } from '../../ir/traverse.ts';
-import { axesFor } from '../compute.ts';
+import { axesFor, TRUSTED } from '../compute.ts';
 import { type Compute, orderedAxesOf, type Recurrence, withInputs } from '../definition.ts';
 import { sum } from '../reduce.ts';
 import { scanStage } from '../scan.ts';
@@ -10,7 +10,7 @@ import { Tensor } from '../tensor.ts';
 import { widen, wideType } from '../widen.ts';
 import type { Contribution } from './adjoints.ts';
 import { contributionsOf } from './computes.ts';
-import { onlyIf, reduced, TRUSTED } from './stages.ts';
+import { onlyIf, reduced } from './stages.ts';
 import { gatheredAt, termsOf } from './transpose.ts';
 
 // Once a scan has run, it is an ordinary stage that happens to read its own outputs. The whole gradient of an output is

@@ -4,14 +4,14 @@ import { asValue, bool, constant, ifThenElse, load, select } from '../../ir/cons
 import type { Axis, Expr, Load, Value } from '../../ir/expr.ts';
 import { extentsOf, flatIndex } from '../../ir/shape.ts';
 import { bind, substitution, uses } from '../../ir/traverse.ts';
-import { axesFor } from '../compute.ts';
+import { axesFor, TRUSTED } from '../compute.ts';
 import type { Compute, Scatter } from '../definition.ts';
 import { scatterStage } from '../scatter.ts';
 import type { Tensor } from '../tensor.ts';
 import { widen } from '../widen.ts';
 import { adjointsOf, type Contribution, contributionsAmong, noGradient } from './adjoints.ts';
 import { attains } from './reducers.ts';
-import { stage, TRUSTED } from './stages.ts';
+import { stage } from './stages.ts';
 
 // A scatter reduces the base and the updates that land on each element. Each of those gets a share of its gradient.
 

@@ -4,15 +4,13 @@ import type { DType } from '../../ir/dtype.ts';
 import type { Axis, Expr } from '../../ir/expr.ts';
 import { extentsOf, type Shape } from '../../ir/shape.ts';
 import { bind, substitution } from '../../ir/traverse.ts';
-import { computeStage } from '../compute.ts';
+import { computeStage, TRUSTED } from '../compute.ts';
 import type { Labels } from '../definition.ts';
 import { type Reduce, reduceAxis } from '../reduce.ts';
 import { currentScope } from '../scope.ts';
 import type { Tensor } from '../tensor.ts';
 
 // What the backward pass builds its stages from. It reads only where the forward pass did, so nothing is checked again.
-
-export const TRUSTED = { trust: 'all' } as const;
 
 export const stage = (shape: Shape, element: (at: Expr[]) => Expr): Tensor =>
   computeStage(shape, (...at) => simplify(element(at)), TRUSTED);

@@ -1,7 +1,8 @@
+import { isInBounds, rangeTests } from '../../ir/arith/in-bounds.ts';
 import { andThen } from '../../ir/arith/loaded-bounds.ts';
 import { type Preimage, preimageOf, type Range } from '../../ir/arith/preimage.ts';
 import { simplify } from '../../ir/arith/simplify.ts';
-import { allOf, conjuncts } from '../../ir/construct.ts';
+import { allOf, conjuncts, select } from '../../ir/construct.ts';
 import { type Axis, type Expr, isPure } from '../../ir/expr.ts';
 import { isUnit } from '../../ir/shape.ts';
 import { bind, substitution, uses, usesAny } from '../../ir/traverse.ts';
@@ -34,7 +35,7 @@ export function gatheredAt({ of, axes, guard, value }: Contribution, position: r
 }
 
 export const testsOf = (ranges: readonly Range[]): Expr[] =>
-  ranges.flatMap(({ value, extent }) => conjuncts(simplify(value.ge(0).and(value.lt(extent)))));
+  ranges.flatMap(({ value, extent }) => rangeTests(value, extent));
 
 export const termsOf = ({ free, ranges, tests, guard, term }: Gathered): Terms => ({
   axes: free,
@@ -45,8 +46,11 @@ export const termsOf = ({ free, ranges, tests, guard, term }: Gathered): Terms =
 /** The sum of the terms, as a formula of `position`. It is stored only along the axes that it varies along. */
 export function totalOf(gathered: Gathered, position: readonly Axis[]): Expr {
   const { free, ranges, tests, guard, term } = gathered;
-  if (free.length === 0) return onlyIf(termsOf(gathered).where, term);
   const all = [...testsOf(ranges), ...tests];
+  // A test of data is hard to predict, so it is no branch unless it keeps a load safe.
+  if (free.length === 0 && guard.touchesMemory && isInBounds(term, all))
+    return onlyIf(allOf(all), select(guard, term, 0));
+  if (free.length === 0) return onlyIf(termsOf(gathered).where, term);
   const inner = [term, guard, ...all.filter((test) => usesAny(test, free))];
   const kept = position.filter((axis) => isUnit(axis) || inner.some((part) => uses(part, axis)));
   // Each test that could keep a load safe stays inside.

@@ -1,7 +1,7 @@
 import { asValue, ifThenElse, int } from '../../ir/construct.ts';
 import type { Expr } from '../../ir/expr.ts';
 import { dimension } from '../../ir/shape.ts';
-import { computeStage } from '../../te/compute.ts';
+import { computeStage, TRUSTED } from '../../te/compute.ts';
 import type { Compute, GpuForm } from '../../te/definition.ts';
 import { inlinerOf } from '../../te/inline.ts';
 import { scanStage } from '../../te/scan.ts';
@@ -9,7 +9,6 @@ import { scatterStage } from '../../te/scatter.ts';
 import { sizeOf } from '../../te/size-of.ts';
 import { partitionPoint } from '../../te/sorting/search.ts';
 import type { Tensor } from '../../te/tensor.ts';
-import { TRUSTED } from './stage.ts';
 
 /** For each position up to and including `n`, the sum of the `int32` terms before it. */
 export function sumsBefore(n: Expr, term: (i: Expr) => Expr): Tensor {

@@ -1,6 +1,7 @@
 import { asValue, constantOf, ifThenElse, int } from '../../ir/construct.ts';
 import type { Expr } from '../../ir/expr.ts';
 import { branch } from '../../te/branch.ts';
+import { TRUSTED } from '../../te/compute.ts';
 import { loop, type Turn } from '../../te/loop.ts';
 import { max, min, reduceAxis } from '../../te/reduce.ts';
 import { scanStage } from '../../te/scan.ts';
@@ -9,7 +10,7 @@ import { sizeOf } from '../../te/size-of.ts';
 import type { Tensor } from '../../te/tensor.ts';
 import { compact } from './compaction.ts';
 import { mergeSorted } from './merge-sort.ts';
-import { TRUSTED, trusted } from './stage.ts';
+import { trusted } from './stage.ts';
 
 // Equal integer keys form a group, and groups are numbered by their keys in ascending order.
 

@@ -1,7 +1,7 @@
 import { asValue, ifThenElse, int, select } from '../../ir/construct.ts';
 import type { Expr } from '../../ir/expr.ts';
 import { dimension } from '../../ir/shape.ts';
-import { computeStage } from '../../te/compute.ts';
+import { computeStage, TRUSTED } from '../../te/compute.ts';
 import { loop } from '../../te/loop.ts';
 import { highest } from '../../te/reduce.ts';
 import { scanStage } from '../../te/scan.ts';
@@ -9,7 +9,7 @@ import { levelsFor } from '../../te/sorting/network.ts';
 import { bisection } from '../../te/sorting/search.ts';
 import type { Tensor } from '../../te/tensor.ts';
 import { argsort } from '../sorting.ts';
-import { TRUSTED, trusted } from './stage.ts';
+import { trusted } from './stage.ts';
 
 // A merge sort whose levels are the turns of a loop, for operators that wait on the run anyway. Without a loop, a free
 // length needs a kernel for each of the 31 levels that it might have.

@@ -3,10 +3,10 @@ import { ifThenElse, int, isConstant, select, toExpr } from '../../ir/construct.
 import { MAX_ELEMENTS } from '../../ir/dtype.ts';
 import { estimateVolume } from '../../ir/estimate.ts';
 import type { Axis, Expr } from '../../ir/expr.ts';
-import { type DimLike, dimension, extentsOf, flatIndex } from '../../ir/shape.ts';
+import { type DimLike, dimension, extentsOf, flatIndex, volume } from '../../ir/shape.ts';
 import { attains } from '../../te/gradient/reducers.ts';
 import { partialGradients, withRule } from '../../te/gradient/rules.ts';
-import { highest, lowest, max, min, sum } from '../../te/reduce.ts';
+import { lowest, max, sum } from '../../te/reduce.ts';
 import type { Tensor } from '../../te/tensor.ts';
 import * as attr from '../attributes.ts';
 import { checkRank, perAxis } from './checks.ts';
@@ -60,16 +60,16 @@ export function pool(x: Tensor, attrs: PoolAttrs<DimLike>, fill: Expr, pooling: 
 
 /** The maximum of each window, over any number of spatial axes. */
 export function maxPool(x: Tensor, attrs: PoolAttrs<DimLike>): Tensor {
-  const numberOf = (taps: readonly Axis[]): Expr => flatIndex(taps, extentsOf(taps));
+  const countdown = (taps: readonly Axis[]): Expr => volume(extentsOf(taps)).sub(flatIndex(taps, extentsOf(taps)));
   const pooled = pool(x, attrs, lowest(x.dtype), (element, taps) => max(element, taps));
   // Of equal maxima, the first takes the whole gradient.
   return withRule(pooled, [x], (head, y, [x]) => {
     const first = pool(x, attrs, lowest(x.dtype), (element, taps, _, at) =>
-      min(select(attains(element, y.at(...at)), numberOf(taps), highest('int32')), taps),
+      max(select(attains(element, y.at(...at)), countdown(taps), 0), taps),
     );
     const chosen = (x: Tensor): Tensor =>
       pool(x, attrs, toExpr(0, x.dtype), (element, taps, _, at) =>
-        sum(select(first.at(...at).eq(numberOf(taps)), element, 0), taps),
+        sum(select(first.at(...at).eq(countdown(taps)), element, 0), taps),
       );
     return partialGradients(chosen, [x], head);
   });

@@ -3,7 +3,7 @@ import { bytesOf, type DType, isFloat, isUnsigned } from '../../ir/dtype.ts';
 import { GUESSED_SIZE } from '../../ir/estimate.ts';
 import type { Expr } from '../../ir/expr.ts';
 import { dimension } from '../../ir/shape.ts';
-import { computeStage } from '../../te/compute.ts';
+import { computeStage, TRUSTED } from '../../te/compute.ts';
 import { commReducer, highest, lowest, max, reduceAxis, sum } from '../../te/reduce.ts';
 import { scanStage } from '../../te/scan.ts';
 import { scatterStage } from '../../te/scatter.ts';
@@ -21,7 +21,6 @@ const FEW = 8;
 const MOST_TO_COUNT = 128;
 /** Shorter rows are not worth two searches. */
 const LEAST_TO_PRUNE = 256;
-const TRUSTED = { trust: 'all' } as const;
 
 /** A signed integer that is ordered as `x` is, with NaN greatest and both zeros equal. */
 export function orderKey(x: Expr): Expr {

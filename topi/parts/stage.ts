@@ -3,7 +3,7 @@ import { isHalf } from '../../ir/dtype.ts';
 import type { Expr, ExprLike } from '../../ir/expr.ts';
 import { scalarsOf } from '../../ir/scalar.ts';
 import type { DimLike } from '../../ir/shape.ts';
-import { computeStage, type StageOptions } from '../../te/compute.ts';
+import { computeStage, type StageOptions, TRUSTED } from '../../te/compute.ts';
 import { map } from '../../te/map.ts';
 import type { Tensor } from '../../te/tensor.ts';
 import { widen } from '../../te/widen.ts';
@@ -17,8 +17,6 @@ export function stage(shape: readonly DimLike[], body: (indices: Expr[]) => Expr
   return computeStage(shape, (...indices) => body(indices), { trust: 'indices', ...options });
 }
 
-/** For a stage whose lookups are in bounds by construction too. */
-export const TRUSTED = { trust: 'all' } as const;
 export const trusted = (shape: readonly DimLike[], body: (indices: Expr[]) => ExprLike): Tensor =>
   stage(shape, body, TRUSTED);
 

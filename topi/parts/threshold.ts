@@ -2,7 +2,7 @@ import { ifThenElse, int, select } from '../../ir/construct.ts';
 import { bytesOf } from '../../ir/dtype.ts';
 import type { Expr } from '../../ir/expr.ts';
 import { dimension } from '../../ir/shape.ts';
-import { computeStage } from '../../te/compute.ts';
+import { computeStage, TRUSTED } from '../../te/compute.ts';
 import { highest, lowest, reduceAxis, sum } from '../../te/reduce.ts';
 import { scanStage } from '../../te/scan.ts';
 import { scatterStage } from '../../te/scatter.ts';
@@ -13,7 +13,6 @@ import type { Tensor } from '../../te/tensor.ts';
 
 /** How many partial counts a step keeps side by side. */
 const LANES = 8;
-const TRUSTED = { trust: 'all' } as const;
 
 /** For each row, its `k`th greatest key, and how many keys are greater. */
 function thresholdOf(keys: Tensor, k: Expr): Tensor[] {

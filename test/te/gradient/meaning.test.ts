@@ -223,14 +223,16 @@ describe('the backward pass as it is compiled', () => {
   const tolerance = { rtol: 1e-3, atol: 1e-4 };
   const backward = (inputs, y) => ({ inputs, outputs: { ...te.gradient(topi.sin(y), inputs) } });
 
-  test.each([{ padding: 1 }, { strides: 2, padding: 1 }, { dilation: 2 }])(
-    'that of a convolution with %j is two more',
-    async (attrs) => {
-      const inputs = [input('x', [2, 8, 9, 9]), input('w', [8, 8, 3, 3])];
-      const { rules } = await expectRightOnWasm(backward(inputs, topi.conv2d(...inputs, attrs)), { tolerance });
-      expect(rules.filter((rule) => rule !== 'pointwise')).toEqual(['contraction', 'contraction', 'contraction']);
-    },
-  );
+  test.each([
+    [{ padding: 1 }, 2],
+    [{ strides: 2, padding: 1 }, 5],
+    [{ strides: 3 }, 2],
+    [{ dilation: 2 }, 2],
+  ])('that of a convolution with %j is %i more', async (attrs, count) => {
+    const inputs = [input('x', [2, 8, 9, 9]), input('w', [8, 8, 3, 3])];
+    const { rules } = await expectRightOnWasm(backward(inputs, topi.conv2d(...inputs, attrs)), { tolerance });
+    expect(rules.filter((rule) => rule !== 'pointwise')).toEqual(Array(1 + count).fill('contraction'));
+  });
 
   test('only a lookup scatters', async () => {
     const x = input('x', [6, 4]);

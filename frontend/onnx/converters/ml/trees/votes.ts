@@ -5,7 +5,7 @@ import type { Expr } from '../../../../../ir/expr.ts';
 import { requirement } from '../../../../../ir/requirement.ts';
 import { postOrder } from '../../../../../ir/traverse.ts';
 import { TopiError } from '../../../../../support/errors.ts';
-import { computeStage } from '../../../../../te/compute.ts';
+import { computeStage, TRUSTED } from '../../../../../te/compute.ts';
 import { scalar, select } from '../../../../../te/functions.ts';
 import { max, min, type Reduce, reduceAxis, sum } from '../../../../../te/reduce.ts';
 import { scatterStage } from '../../../../../te/scatter.ts';
@@ -39,7 +39,6 @@ const COMBINERS: Readonly<Record<Aggregate, Combiner>> = {
 const FEW_TARGETS = 4;
 /** Leaves are stored as full rows if the fullest votes for at least this share of the targets. */
 const DENSE_SHARE = 1 / 16;
-const TRUSTED = { trust: 'all' } as const;
 const ABSTAINING: Tree = { votes: [] };
 
 interface Ballot {
