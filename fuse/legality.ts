@@ -73,7 +73,14 @@ function checkBuffers(members: readonly Compute[], roots: readonly Compute[], li
   return count > limits.buffers && members.length > 1 ? `a kernel takes at most ${limits.buffers} buffers` : undefined;
 }
 
-function checkRows({ members, outer, spaces, hasRows }: GroupPlan, limits: GroupLimits): string | undefined {
+/** A longer column of a tensor leaves the cache before the next, which shares its cache lines, is begun. */
+const MAX_COLUMN = 4096;
+
+/** Whether the rows of a group are told apart by the innermost axis of `stage`, as the channels of a bias are. */
+const hasColumnsAsRows = (stage: Compute, { rowOf }: OuterAxes): boolean =>
+  stage.definition.axes.length > 1 && rowOf.get(stage)?.includes(stage.definition.axes.at(-1) as Expr) === true;
+
+function checkRows({ members, roots, outer, spaces, hasRows }: GroupPlan, limits: GroupLimits): string | undefined {
   // A tensor past the limit cannot be stored, so any kernel that avoids that is better than none.
   if (members.some(({ shape }) => isOversized(shape))) return undefined;
   const reductions = members.filter(reduces);
@@ -82,6 +89,9 @@ function checkRows({ members, outer, spaces, hasRows }: GroupPlan, limits: Group
   if (hasRows && rows < limits.parallelism.rows && longest > limits.parallelism.work) {
     return `${nameOf(reductions[0])} has too few rows to keep the machine busy one row at a time`;
   }
+  const terms = members.slice(0, members.indexOf(reductions[0])).find((stage) => roots.includes(stage));
+  if (hasRows && terms && longest > MAX_COLUMN && hasColumnsAsRows(terms, outer))
+    return `${nameOf(terms)} is stored anyway, and ${nameOf(reductions[0])} would have it made in long, narrow columns`;
   const bytes = reductions.reduce(
     (total, stage) =>
       total + estimateVolume((spaces.get(stage) as Factoring).restShape) * bytesOf(stage.outputs[0].dtype),

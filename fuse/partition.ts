@@ -1,4 +1,5 @@
 import type { Graph } from '../graph/graph.ts';
+import { forwardNameOf } from '../graph/node-names.ts';
 import { simplify } from '../ir/arith/simplify.ts';
 import { estimateBytes, estimateVolume } from '../ir/estimate.ts';
 import { loadsOf } from '../ir/traverse.ts';
@@ -258,8 +259,11 @@ const joinWithinNodes: Phase = (merger) =>
   );
 
 function joinRequired(merger: Merger, names: readonly string[]): void {
-  const stages = merger.stages.filter(({ name }) => names.includes(name));
-  const absent = names.find((name) => !stages.some((stage) => stage.name === name));
+  // What a backward pass computes again has its node's name, but a place of its own.
+  const stages = merger.stages.filter(({ name, labels }) => names.includes(name) && !labels.isRepeated);
+  const present = new Set(merger.stages.flatMap((stage) => [stage.name, forwardNameOf(stage)]));
+  const absent = names.find((name) => !present.has(name));
+  if (absent === undefined && stages.length === 0) return;
   const outcome =
     absent === undefined
       ? merger.require(stages.map((stage) => merger.graph.groupOf(stage)))

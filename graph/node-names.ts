@@ -25,3 +25,12 @@ export function numberUnnamedNodes(graph: Graph): Graph {
     return name === labels.name ? undefined : new Compute(definition, { ...labels, name }).outputs;
   });
 }
+
+/** The name of the node that a stage belongs to, or in a backward pass of the node that it differentiates. */
+export const forwardNameOf = ({ name, labels }: Compute): string =>
+  labels.origin?.forward ? name.replace(/(\.backward)+$/, '') : name;
+
+/** Whether a stage must be computed as it is written: it or its forward node is in `together`, or it has a wider tag. */
+export const isPinned = ({ together = [] }: Graph, stage: Compute): boolean =>
+  stage.labels.widerTag !== undefined ||
+  together.some((names) => names.includes(stage.name) || names.includes(forwardNameOf(stage)));

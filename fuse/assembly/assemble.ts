@@ -124,7 +124,7 @@ function stageBuilders({ plan, results }: PlannedGroup): { stages: StageBuilder[
       placeholders.set(output, placeholderFor(stage.name, definition, i));
       return { placeholder: placeholders.get(output) as Tensor };
     });
-    return { name: stage.name, definition, outputs };
+    return { name: stage.name, definition, outputs, staysApart: isContraction(stage) && !sharedOperands };
   });
 
   const roots = results.map(({ value, into, place }): StageBuilder => {

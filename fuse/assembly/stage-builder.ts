@@ -22,6 +22,8 @@ export interface StageBuilder {
   readonly name: string;
   readonly definition: Definition;
   readonly outputs: readonly BuilderOutput[];
+  /** Whether it needs every register for itself, as a product does that shares no factor with another. */
+  readonly staysApart?: boolean;
 }
 
 export function placeholderFor(name: string, { axes, values }: Definition, value: number): Tensor {
@@ -91,8 +93,10 @@ export function joinSiblings(builders: readonly StageBuilder[], joinsMaps: boole
       : !a.reduction && !b.reduction);
   const joined: { builder: StageBuilder; step: number }[] = [];
   for (const [builder, step] of [...steps].sort(([, a], [, b]) => a - b)) {
-    const canJoin = joinsMaps || isRoot(builder) || builder.definition.reduction !== undefined;
-    const twin = canJoin ? joined.find((other) => other.step === step && matches(other.builder, builder)) : undefined;
+    const canJoin = !builder.staysApart && (joinsMaps || isRoot(builder) || builder.definition.reduction !== undefined);
+    const twin = canJoin
+      ? joined.find((other) => other.step === step && !other.builder.staysApart && matches(other.builder, builder))
+      : undefined;
     if (twin) twin.builder = sideBySide(twin.builder, builder);
     else joined.push({ builder, step });
   }
