@@ -17,7 +17,7 @@ export const PASS_MEANINGS: ReadonlyMap<string, string> = new Map([
   ['widen-halves', 'Computes 16-bit floats as float32, since wasm has none.'],
   ['pin-roundings', 'Settles which products may be fused with an addition.'],
   ['expand-functions', 'Writes functions such as exp in terms of instructions.'],
-  ['stage-epilogues', 'Runs a long epilogue from a copy of its tile, to keep the sums in registers.'],
+  ['stage-epilogues', 'Runs a long epilogue from copies of its tiles, to keep the sums in registers.'],
   ['unroll', 'Writes out the loops that are marked as unrolled.'],
   ['vectorize', 'Replaces each vectorized loop by its body on vectors.'],
   ['narrow-integers', 'Computes in 16 or 8 bits where the result is the same.'],

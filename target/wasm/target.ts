@@ -13,9 +13,10 @@ import { splitLongVectors, vectorizeLoops } from '../../schedule/passes/vectoriz
 import type { Target } from '../backend.ts';
 import { moveChannelsLast } from './graph/layout.ts';
 import { pairIntegers } from './graph/pair-integers.ts';
+import { splitSums } from './graph/split-sums.ts';
 import { rescaleHalves } from './graph/weights/halves.ts';
 import { repackWeights } from './graph/weights/repack.ts';
-import { applyWinograd } from './graph/winograd.ts';
+import { applyWinograd } from './graph/winograd/rewrite.ts';
 import { cutFormulas } from './passes/cut-formulas.ts';
 import { interleaveStores } from './passes/interleave-stores.ts';
 import { narrowIntegers } from './passes/narrow-integers.ts';
@@ -48,6 +49,7 @@ const graphPassesFor = (int8Activations: boolean): readonly GraphPass[] => [
   { name: 'integer-pairs', run: pairIntegers },
   wavefronts(hasSlowSteps),
   { name: 'split-scores', run: splitScores },
+  { name: 'split-sums', run: splitSums }, // after the products of an attention have been marked
 ];
 
 const RULES = [
@@ -79,7 +81,7 @@ const passesFor = (wide: boolean): readonly Pass[] => [
   widenHalves,
   pinRoundings, // before expansion, while the model's products can be told from those inside functions
   expandOrShareFunctions, // on scalars, so that one expansion serves both kinds of code
-  stageEpilogues(wide ? -1 : 10), // after expansion, which shows how long they are
+  stageEpilogues(wide ? { operations: -1, bytes: 512 } : { operations: 10, bytes: 256 }), // after expansion, which shows how long they are
   unrollLoops, // makes the indices of register tiles constant
   vectorizeLoops,
   narrowIntegers,

@@ -17,8 +17,8 @@ const RUNS = ['bad lookup', 'bad sizes', 'good, with a size of 0', 'good, with a
 
 test('a random graph computes what the oracles do, in every variant of wasm', async () => {
   const target = wasmTarget(false);
-  // Only a backward pass has scores to split, and test/te/gradient covers that.
-  const passes = target.graphPasses.map(({ name }) => name).filter((name) => name !== 'split-scores');
+  // Only a backward pass has scores and long sums to split, and test/te/gradient covers that.
+  const passes = target.graphPasses.map(({ name }) => name).filter((name) => !name.startsWith('split-'));
   expectReached(await campaign('wasm', 32, [83, 90, 123, 150, 157, 227, 578, 1754]), 0.15, {
     rule: rulesOf(target),
     rewrite: [...passes, 'fold-scales', 'packing'],

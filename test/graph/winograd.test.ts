@@ -1,6 +1,7 @@
 import { te, topi } from '../../index.ts';
 import { expectSameResults, groupsOf } from '../support/fusion.ts';
-import { input, randomTensor } from '../support/tensors.ts';
+import { input, randomConstant, randomTensor } from '../support/tensors.ts';
+import { expectRightOnWasm } from '../support/wasm.ts';
 
 const [CHANNELS, FILTERS] = [61, 70];
 const kernel = randomTensor([FILTERS, CHANNELS, 3, 3], 'float32', 7);
@@ -28,7 +29,7 @@ function convolve({ shape: [batch, , height, width], data: image }, [top, left, 
 
 function layer(shape, attrs, w = te.constant(kernel)) {
   const x = input('x', shape);
-  return { inputs: w.op.kind === 'constant' ? [x] : [x, w], outputs: { y: topi.conv2d(x, w, attrs) } };
+  return { inputs: w.op.kind === 'placeholder' ? [x, w] : [x], outputs: { y: topi.conv2d(x, w, attrs) } };
 }
 
 const rulesOf = ({ groups }) => groups.map(({ rule }) => rule);
@@ -53,6 +54,14 @@ test.each([
   expect(rulesOf(await expectSameResults(layer(shape, { padding }), options))).toEqual(REWRITTEN);
 });
 
+test('weights that are an input are transformed by the run', async () => {
+  const graph = layer([2, CHANNELS, 24, 24], { padding: 1 }, input('w', kernel.shape));
+  const runs = [{ x: randomTensor([2, CHANNELS, 24, 24]), w: kernel }];
+  const truth = ({ x }) => ({ y: convolve(x, [1, 1, 1, 1]) });
+  const { artifact } = await expectRightOnWasm(graph, { runs, truth, tolerance: { atol: 1e-3 } });
+  expect(artifact.groups.flatMap(({ stages }) => stages)).toContain('conv2d.weight_transform');
+});
+
 test('the transform back takes the epilogue', async () => {
   const { inputs, outputs } = layer([1, CHANNELS, 23, 26], { padding: 1 });
   const truth = ({ x }) => {
@@ -69,7 +78,10 @@ test.each([
   ['is small', layer([1, CHANNELS, 8, 8], {})],
   ['has a stride', layer([1, CHANNELS, 64, 64], { strides: 2 })],
   ['is dilated', layer([1, CHANNELS, 64, 64], { dilation: 2 })],
-  ['has weights that are an input', layer([1, CHANNELS, 64, 64], {}, input('w', kernel.shape))],
+  [
+    'has 16-bit weights',
+    layer([1, CHANNELS, 64, 64], {}, topi.cast(randomConstant(kernel.shape, 'float16'), { dtype: 'float32' })),
+  ],
 ])('a convolution that %s stays direct', async (_, graph) => {
   expect(await groupsOf(graph)).toHaveLength(1);
 });

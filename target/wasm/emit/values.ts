@@ -58,6 +58,8 @@ interface Result {
 /** A longer chain of operations is cut by a local, which bounds the recursion here and in binaryen. */
 const MAX_TREE_HEIGHT = 48;
 
+const hasNoBits = (expr: Expr): boolean => expr.kind === 'const' && Object.is(Number(expr.value), 0);
+
 /** Turns expressions into instructions. */
 export class Values {
   readonly #code: Code;
@@ -176,10 +178,7 @@ export class Values {
         if (lanes > 1) return this.#vectorCast(expr);
         return [(expr.bitwise ? scalarBitcast : scalarCast)(code, expr.a.dtype, dtype, this.scalar(expr.a))];
       case 'select':
-        if (expr.lazy) return this.#branch(expr);
-        return this.#each(expr, expr.operands, (test, a, b) =>
-          lanes > 1 ? vectorSelect(code, test, a, b) : code.module.select(test, a, b),
-        );
+        return expr.lazy ? this.#branch(expr) : this.#select(expr);
       case 'load':
         return this.#outside.load(expr, dtype);
       case 'fault':
@@ -188,6 +187,16 @@ export class Values {
       case 'ramp':
         return this.#ramp(expr);
     }
+  }
+
+  /** A choice of vectors takes three instructions on x86, and one if either arm is zero. */
+  #select(expr: Select): Vector {
+    const code = this.#code;
+    const { condition, a, b, lanes } = expr;
+    if (lanes === 1) return this.#each(expr, expr.operands, (test, a, b) => code.module.select(test, a, b));
+    if (hasNoBits(b)) return this.#each(expr, [a, condition], (x, mask) => code.op('v128.and', x, mask));
+    if (hasNoBits(a)) return this.#each(expr, [b, condition], (x, mask) => code.op('v128.andnot', x, mask));
+    return this.#each(expr, expr.operands, (mask, a, b) => vectorSelect(code, mask, a, b));
   }
 
   #vectorCast(expr: Cast): Vector {

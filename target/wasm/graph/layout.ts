@@ -4,13 +4,14 @@ import { simplify } from '../../../ir/arith/simplify.ts';
 import { isConstant, load } from '../../../ir/construct.ts';
 import { estimate } from '../../../ir/estimate.ts';
 import type { Axis, Expr } from '../../../ir/expr.ts';
+import { isUnit } from '../../../ir/shape.ts';
 import { loadRewriter, loadsOf, uses } from '../../../ir/traverse.ts';
 import { OPAQUE } from '../../../tags/index.ts';
 import { CONTRACTION, SEQUENTIAL } from '../../../tags/refined.ts';
 import { isComputedAhead } from '../../../te/build-time.ts';
 import { Compute, exprsIn, isMap, mapDefinition, stagesOf } from '../../../te/definition.ts';
 import { valueAt } from '../../../te/inline.ts';
-import { factorsOf, isWindowed, refinedTagOf, slidingAxes } from '../../../te/patterns.ts';
+import { factorsOf, hasWideWindows, isWindowed, refinedTagOf, slidingAxes } from '../../../te/patterns.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 
 // A convolution vectorizes best over its output channels: that needs no gathering, whatever the stride and the image's
@@ -19,16 +20,26 @@ import type { Tensor } from '../../../te/tensor.ts';
 
 const MIN_CHANNELS = 2;
 
+/** For each stage that is to change, the axis that moves to the end. */
+type Channels = Map<Tensor['op'], number>;
+
 /** The axis of a convolution that only its weights depend on, and the loads of its image. */
-function convolutionParts(stage: Compute): { channel: number; images: Expr[] } | undefined {
+function convolutionParts(stage: Compute, channels: Channels): { channel: number; images: Expr[] } | undefined {
   const { definition } = stage;
   const sliding = slidingAxes(definition);
   const factors = refinedTagOf(stage) === CONTRACTION ? (factorsOf(definition) as readonly Expr[]) : [];
-  // A window of one tap does not slide. Its weights are then the constant factor.
+  const sumsChannels = (factor: Expr): boolean =>
+    loadsOf([factor]).some(({ source, indices }) =>
+      definition.reduction?.axes.includes(indices[channels.get((source as Tensor).op) ?? -1] as Axis),
+    );
+  const isMatrix = (factor: Expr): boolean =>
+    definition.axes.filter((axis) => !isUnit(axis) && uses(factor, axis)).length === 1;
+  // A window of one tap does not slide. Its weights are then the constant factor, or a matrix that mixes channels.
   const isWeights = (factor: Expr): boolean =>
     sliding.length > 0
       ? !isWindowed(definition, factor)
-      : loadsOf([factor]).every(({ source }) => isComputedAhead(source as Tensor));
+      : loadsOf([factor]).every(({ source }) => isComputedAhead(source as Tensor)) ||
+        (isMatrix(factor) && factors.some((other) => other !== factor && sumsChannels(other)));
   const weights = sliding.length > 0 || definition.axes.length > 3 ? factors.find(isWeights) : undefined;
   if (!weights) return undefined;
   const lengths = definition.axes.map((axis) => (uses(weights, axis) ? estimate(axis.extent) : 0));
@@ -36,20 +47,20 @@ function convolutionParts(stage: Compute): { channel: number; images: Expr[] } |
   return channel < 0 ? undefined : { channel, images: factors.filter((factor) => factor !== weights) };
 }
 
-/** For each stage that is to change, the axis that moves to the end. */
-function chooseChannels(graph: Graph): Map<Tensor['op'], number> {
-  const channels = new Map<Tensor['op'], number>();
+function chooseChannels(graph: Graph): Channels {
+  const channels: Channels = new Map();
   const readers = readersByTensor(graph);
   for (const stage of stagesOf([...graph.outputs.values()])) {
     const { axes, reduction } = stage.definition;
-    const convolution = convolutionParts(stage);
+    const convolution = convolutionParts(stage, channels);
     if (convolution && reduction) {
       channels.set(stage, convolution.channel);
+      const inputChannels = hasWideWindows(stage.definition) ? axes : reduction.axes;
       // The padding of an image that arrives channels-first is the place to turn it round.
       for (const { source, indices } of loadsOf(convolution.images)) {
         const { op } = source as Tensor;
         const isPrivate = op.kind === 'compute' && isMap(op.definition) && readers.get(source as Tensor)?.length === 1;
-        const channel = indices.findIndex((index) => reduction.axes.includes(simplify(index) as Axis));
+        const channel = indices.findIndex((index) => inputChannels.includes(simplify(index) as Axis));
         if (isPrivate && !channels.has(op) && channel >= 0) channels.set(op, channel);
       }
     } else if (![CONTRACTION, SEQUENTIAL, OPAQUE].includes(stage.labels.widerTag ?? refinedTagOf(stage))) {

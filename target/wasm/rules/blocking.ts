@@ -71,7 +71,10 @@ export function chooseBlocks(
   return {
     rows: blockRows,
     blockPanels,
-    stripPanels: prepares === 'scalars' ? Math.max(share, fewest) : Math.min(share, blockPanels),
+    stripPanels:
+      prepares === 'scalars'
+        ? Math.max(share, Math.min(fewest, column.extent.kind === 'const' ? panelCount : fewest))
+        : Math.min(share, blockPanels),
   };
 }
 

@@ -7,14 +7,14 @@ import { type Knob, type Rewritten, type Rule, scheduleFor, stageOf } from '../.
 import type { Stage } from '../../../schedule/stage.ts';
 import { isFormulaComputedAhead, isFormulaKnown } from '../../../te/build-time.ts';
 import type { AssembledGroup } from '../../../te/group.ts';
-import { scaledDotIn, slidingAxes } from '../../../te/patterns.ts';
+import { hasWideWindows, slidingAxes } from '../../../te/patterns.ts';
 import { chooseBlocks, splitEvenly, type TaskPrepares, tileRows } from './blocking.ts';
 import type { Machine } from './machine.ts';
 import { hasFewRows } from './matrix-vector.ts';
 import { packVectors, prepareScalars, prepareWhole } from './operands.ts';
 import { packWhole } from './packing.ts';
 import { vectorizeMap } from './pointwise.ts';
-import { chooseProduct } from './product.ts';
+import { chooseProduct, contiguousRow, hasDots } from './product.ts';
 import { ProductStages } from './product-stages.ts';
 import { workOf } from './tasks.ts';
 import { chooseTile, finishTile } from './tile.ts';
@@ -40,12 +40,13 @@ function scheduleProduct(
   const isParallel = workOf(plain) >= MIN_PARALLEL_WORK;
   const tile = chooseTile(Math.max(1, pointsIn(product.rows)), product, machine, knob);
   // Integers are summed a block at a time. Floats take their scales as they are packed.
-  const hasDots = plain.record.definition.reduction?.sources.some(scaledDotIn) === true;
-  const stages = new ProductStages(given, column, tile.lanes, hasDots);
+  const stages = new ProductStages(given, column, tile.lanes, hasDots(plain.record.definition));
   const { group, schedule, results, terms, isByBlocks } = stages;
 
-  const { prepared, steps } = prepareScalars(schedule, group, terms, stages.product);
-  const prepares = preparedInTasks(plain, product, prepared.length > 0);
+  const along = isByBlocks || tile.rows === 1 ? undefined : contiguousRow(product);
+  const rowTile = along && { along, lanes: tile.rows };
+  const { prepared, panels: rowPanels, steps } = prepareScalars(schedule, group, terms, stages.product, rowTile);
+  const prepares = preparedInTasks(plain, product, prepared.length + rowPanels.length > 0);
   // The phases of a transposed convolution all read one image, which a task prepares for them together.
   const phases = product.batch.filter((axis) => prepares === 'scalars' && !scalars.some((each) => uses(each, axis)));
   // The sums of a block cover a box, so their tile has rows along one axis.
@@ -78,8 +79,14 @@ function scheduleProduct(
     if (prepares === 'scalars') vectorizeMap(cache.computeAt(results, task), { lanes: 2 * machine.lanes });
     else prepareWhole(cache, machine);
   }
+  for (const packed of rowPanels) {
+    if (prepares === 'scalars') packed.computeAt(results, task);
+    else packWhole(packed);
+  }
+  // A task that has all the rows is the only one to need its panels.
+  const ownsPanels = areFixed(outer) && pointsIn(outer) === 1 && sizes.stripPanels <= sizes.blockPanels;
   for (const { packed, isAhead } of packs) {
-    if (prepares === 'vectors' && !isAhead) packed.computeAt(results, task);
+    if ((prepares === 'vectors' || ownsPanels) && !isAhead) packed.computeAt(results, task);
     else packWhole(packed);
   }
   return { group, schedule };
@@ -88,6 +95,8 @@ function scheduleProduct(
 /** Each task prepares one operand for itself, and the other is prepared whole beforehand. */
 function preparedInTasks(stage: Stage, { vectors, column, rows }: Product, preparesScalars: boolean): TaskPrepares {
   if (vectors.every(isFormulaComputedAhead)) return preparesScalars ? 'scalars' : 'nothing';
+  // Every block of rows would need the whole image.
+  if (hasWideWindows(stage.record.definition)) return 'vectors';
   // Large narrow weights are never widened whole.
   const isLarge = vectors.every(isFormulaKnown) && (!areFixed(rows) || pointsIn(rows) <= pointsIn([column]));
   return preparesScalars && !(isLarge && slidingAxes(stage.record.definition).length === 0) ? 'scalars' : 'vectors';

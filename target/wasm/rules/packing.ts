@@ -6,7 +6,7 @@ import { loadAddresses, strideOf } from '../../../schedule/analysis/access.ts';
 import { unconditionalParts } from '../../../schedule/primitives/caching.ts';
 import type { Schedule } from '../../../schedule/schedule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
-import { isFormulaComputedAhead, isWeight } from '../../../te/build-time.ts';
+import { isFormulaComputedAhead, isFormulaKnown, isWeight } from '../../../te/build-time.ts';
 import type { Tensor } from '../../../te/tensor.ts';
 import { spreadOverTasks, workOf } from './tasks.ts';
 
@@ -18,24 +18,52 @@ export interface Panels {
   readonly steps: readonly Axis[];
 }
 
+/** Panels tend to start in one set of the cache, and evict each other. So each is given whole lines before the next. */
+const STEPS_AT_ONCE = 8;
+
+/** Lays out and schedules a copy as panels: its `batch` axes, then the panel, the other axes, and the lane `along`. */
+function intoPanels(packed: Stage, batch: number, along: Axis, lanes: number): Stage {
+  const { values } = packed.record.definition;
+  const position = packed.axes.indexOf(along);
+  packed.transformLayout((...axes) => [
+    ...axes.toSpliced(position, 1).toSpliced(batch, 0, axes[position].floorDiv(lanes) as Axis),
+    axes[position].floorMod(lanes),
+  ]);
+  const depth = packed.axes.slice(batch).filter((axis) => axis !== along);
+  const isRowMajor = loadAddresses(values).every((address) => strideOf(address, along) === 1);
+  const [panel, lane] = packed.split(along, { factor: lanes });
+  // Either way the source is read along its cache lines.
+  packed.reorder(...(isRowMajor ? [...depth, panel] : [panel, ...depth]), lane).vectorize(lane);
+  const fields = fieldAxes(values, depth);
+  for (const axis of fields) packed.unroll(axis);
+  const last = depth.at(-1);
+  const isInEachRun = !values.every(isFormulaKnown);
+  if (isRowMajor && isInEachRun && last && fields.length === 0 && pointsIn([last]) >= STEPS_AT_ONCE) {
+    const [blocks, step] = packed.split(last, { factor: STEPS_AT_ONCE });
+    packed.reorder(blocks, panel, step).unroll(step);
+  }
+  return packed;
+}
+
 /** Copies `part` of a reduction into panels, each holding in order the vectors that one tile will read. */
 export function packPanels(schedule: Schedule, reader: Stage, part: Expr, { along, lanes, steps }: Panels): Stage {
   const batch = reader.axes.filter((axis) => axis !== along && uses(part, axis) && !steps.includes(axis));
   const inner = steps.filter((axis) => uses(part, axis));
-  const isRowMajor = loadAddresses([part]).every((address) => strideOf(address, along) === 1);
   const packed = schedule.stage(
     schedule.cacheExpression(reader.record.op.outputs[0], part, [...batch, along, ...inner], 'local'),
   );
-  packed.transformLayout((...axes) => [
-    ...axes.with(batch.length, axes[batch.length].floorDiv(lanes) as Axis),
-    axes[batch.length].floorMod(lanes),
-  ]);
-  const [panel, lane] = packed.split(packed.axes[batch.length], { factor: lanes });
-  const depth = packed.axes.slice(batch.length + 1);
-  // Either way the source is read along its cache lines.
-  packed.reorder(...(isRowMajor ? [...depth, panel] : [panel, ...depth]), lane).vectorize(lane);
-  for (const axis of fieldAxes(packed.record.definition.values, depth)) packed.unroll(axis);
-  return packed;
+  return intoPanels(packed, batch.length, packed.axes[batch.length], lanes);
+}
+
+/** Copies an image that `reader` takes through windows into one for each `lanes` of its channels, which are `along`. */
+export function packImage(
+  schedule: Schedule,
+  reader: Stage,
+  image: Load,
+  { along, lanes }: Omit<Panels, 'steps'>,
+): Stage {
+  const packed = schedule.stage(schedule.cacheRead(image.source as Tensor, 'local', [reader]));
+  return intoPanels(packed, 0, packed.axes[image.indices.findIndex((index) => uses(index, along))], lanes);
 }
 
 const MAX_FIELDS = 32;

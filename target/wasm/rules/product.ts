@@ -4,14 +4,21 @@ import { linearIn, loadAddresses, storeAddresses, strideOf } from '../../../sche
 import { type Product, productAlong } from '../../../schedule/analysis/product.ts';
 import type { Stage } from '../../../schedule/stage.ts';
 import { isFormulaKnown } from '../../../te/build-time.ts';
-import type { Compute } from '../../../te/definition.ts';
+import type { Compute, Definition } from '../../../te/definition.ts';
 import type { AssembledGroup } from '../../../te/group.ts';
-import { isWindowed, scaledDotIn } from '../../../te/patterns.ts';
+import { hasWideWindows, isWindowed, scaledDotIn } from '../../../te/patterns.ts';
 
 /** How far apart `operand` is read for neighbouring points of `axis`. */
 export function strideIn(operand: Expr, axis: Axis): number {
   return Math.abs(estimate(linearIn(loadAddresses([operand])[0], axis)?.stride ?? axis));
 }
+
+/** The last row axis, if the scalars lie along it: they are a transposed matrix, or the image of a weights' gradient. */
+export const contiguousRow = ({ scalars, rows }: Product): Axis | undefined =>
+  rows.slice(-1).find((row) => pointsIn([row]) > 1 && scalars.every((scalar) => strideIn(scalar, row) === 1));
+
+/** Whether a product is one of integers with scales. */
+export const hasDots = ({ reduction }: Definition): boolean => reduction?.sources.some(scaledDotIn) === true;
 
 /** The way to read the stage as a product that wastes least: on empty lanes, on packing, and on scattered stores. */
 export function chooseProduct(group: AssembledGroup, op: Compute, stage: Stage): Product | undefined {
@@ -32,10 +39,16 @@ export function chooseProduct(group: AssembledGroup, op: Compute, stage: Stage):
   const isWorthPacking = ({ vectors, rows }: Product): boolean =>
     vectors.every((vector) => !isWindowed(op.definition, vector) && (pointsIn(rows) > 2 || isFormulaKnown(vector)));
   // A quantised product applies its scales between blocks, so they take no part in a step.
-  const hasDots = op.definition.reduction?.sources.some(scaledDotIn);
+  const withoutScales = (product: Product): Product =>
+    hasDots(op.definition) ? { ...product, operations: product.sums } : product;
+  // The taps and the channels of a weights' gradient go in the image's order, so that a tile reads neighbours.
+  const withRowsInOrder = (product: Product, [image] = product.scalars): Product =>
+    hasWideWindows(op.definition)
+      ? { ...product, rows: product.rows.toSorted((a, b) => strideIn(image, b) - strideIn(image, a)) }
+      : product;
   return stage.axes
     .flatMap((column) => productAlong(stage.record.definition, column) ?? [])
-    .map((product) => (hasDots ? { ...product, operations: product.sums } : product))
+    .map((product) => withRowsInOrder(withoutScales(product)))
     .filter((product) => isWorthPacking(product) && cost(product) < Infinity)
     .reduce((best: Product | undefined, product) => (best && cost(best) < cost(product) ? best : product), undefined);
 }

@@ -1,4 +1,5 @@
 import { simplify } from '../../../ir/arith/simplify.ts';
+import { isConstant } from '../../../ir/construct.ts';
 import { GUESSED_SIZE, pointsIn } from '../../../ir/estimate.ts';
 import type { Axis, Expr } from '../../../ir/expr.ts';
 import { extentsOf, flatIndex } from '../../../ir/shape.ts';
@@ -124,6 +125,8 @@ function scheduleReduction(schedule: Schedule, stage: Stage, stores: Expr[], mac
   const [vectorLoop] = loops.splice(runs.indexOf(across), 1);
   const [vectors, lane] = stage.split(vectorLoop, { factor: lanesFor(pointsIn(across), most) });
   stage.reorder(...loops, vectors, ...stage.reduceAxes, lane).vectorize(lane);
+  // A loop over a pair would cost as much as its terms.
+  for (const axis of stage.reduceAxes.slice(-1)) if (isConstant(axis.extent, 2)) stage.unroll(axis);
   spreadOverTasks(stage, [...loops, vectors], work, true);
 }
 

@@ -1,11 +1,11 @@
 import { bytesOf, isFloat } from '../../../ir/dtype.ts';
 import { estimate, pointsIn } from '../../../ir/estimate.ts';
 import type { Axis } from '../../../ir/expr.ts';
-import { storeAddresses } from '../../../schedule/analysis/access.ts';
+import { storeAddresses, strideOf } from '../../../schedule/analysis/access.ts';
 import type { Rule } from '../../../schedule/rule.ts';
 import type { Stage } from '../../../schedule/stage.ts';
 import { exprsIn } from '../../../te/definition.ts';
-import { loadedBounds, slidingAxes } from '../../../te/patterns.ts';
+import { loadedBounds, readsApart, slidingAxes } from '../../../te/patterns.ts';
 import type { Machine } from './machine.ts';
 import { packConstants } from './packing.ts';
 import { pixelRow } from './pixels.ts';
@@ -16,6 +16,9 @@ import { cheapestRun, hasFixedLayout, lanesFor, type Run, walkOf } from './walk.
 const MAX_UNROLLED_TAPS = 9;
 /** The windows of depthwise convolutions, which gain nothing from wider vectors along their channels. */
 const MAX_SHORT_WINDOW = 49;
+
+/** Whether a window is too short for its latency to matter. */
+const isShort = ({ reduceAxes }: Stage): boolean => pointsIn(reduceAxes) <= 4;
 
 /** A tile of about four that divides the extent, or nearly. */
 const widthFor = (extent: number): number =>
@@ -44,12 +47,14 @@ export const stencilRule = (machine: Machine): Rule => ({
     const singles = stage.axes.map((axis) => [axis]);
     const run = row ?? (cheapestRun(singles, walk) as Run);
     const along = stage.fuse(...run);
-    const beside = sliding.findLast((axis) => !run.includes(axis));
+    const terms = op.definition.reduction?.sources ?? [];
+    // Outputs side by side gain nothing unless they share loads or cache lines.
+    const isShared = (axis: Axis): boolean =>
+      !terms.every((term) => readsApart(op.definition, term, axis)) ||
+      storeAddresses(group, op).some((address) => strideOf(address, axis) === 1);
+    const beside = sliding.findLast((axis) => !run.includes(axis) && (isShared(axis) || !isShort(stage)));
     const steps = stage.reduceAxes;
-    const sumBytes = Math.min(
-      4,
-      ...(op.definition.reduction?.sources ?? []).flatMap(({ dtype }) => (isFloat(dtype) ? [] : [bytesOf(dtype)])),
-    );
+    const sumBytes = Math.min(4, ...terms.flatMap(({ dtype }) => (isFloat(dtype) ? [] : [bytesOf(dtype)])));
     const usual = Math.min(32, (registersFor(stage, run, beside) * machine.lanes * 4) / sumBytes);
     const lanes = lanesFor(pointsIn(run), knob('lanes', usual, [4, 8, 16, 32]));
     if (!row) packConstants(schedule, stage, { along, lanes, steps });

@@ -49,8 +49,19 @@ function shapesFor({ sums, operations }: Product, machine: Machine): number[][] 
   return [most, 2, 1].filter((rows) => rows <= most).map((rows) => [rows, Math.floor(most / rows)]);
 }
 
+/**
+ * Three products of one factor would take nine registers, which spill without a fused multiply-add. So each is given a
+ * whole tile, and the pass `stage-epilogues` then has them take turns.
+ */
+function inTurns(product: Product): Product {
+  const { sums, operations, scalars, vectors } = product;
+  const areSiblings = sums > 2 && operations === sums && scalars.length === 1 && vectors.length === sums;
+  return areSiblings ? { ...product, vectors: vectors.slice(0, 1), sums: 1, operations: 1 } : product;
+}
+
 /** The register tile that covers the product in the fewest cycles. */
-export function chooseTile(rowCount: number, product: Product, machine: Machine, knob: Knob): Tile {
+export function chooseTile(rowCount: number, given: Product, machine: Machine, knob: Knob): Tile {
+  const product = machine.lanes === 4 && rowCount >= 4 ? inTurns(given) : given;
   const columns = estimate(product.column.extent);
   const tiles = shapesFor(product, machine).map(([rows, registers]) => ({
     rows: Math.max(1, Math.min(rows, rowCount)),

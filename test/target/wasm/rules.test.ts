@@ -101,6 +101,40 @@ test("a user's product is tiled whatever the order of its indices", async () => 
   expect(text()).toMatch(/acc\[4, 8\]/);
 });
 
+test.each([1, 2, 3, 4, 6, 8])('a transposed matrix is packed for tiles of %i rows', async (rows) => {
+  const [a, b] = [input('a', [2, 19, 301]), input('b', [2, 19, 21])];
+  const y = topi.matmul(topi.transpose(topi.relu(a), { axes: [0, 2, 1] }), b);
+  await expectRule('contraction', [a, b], y, { knobs: { rows, lanes: 8 } });
+});
+
+describe('three products of one factor take turns in the registers', () => {
+  test.each([
+    ['with an epilogue that needs them all', 37, (q, k, v) => ({ y: topi.add(topi.multiply(q, k), v) })],
+    ['summed in blocks', 9001, (q, k, v) => ({ q, k, v })],
+  ])('%s', async (_, depth, outputsOf) => {
+    const x = input('x', [10, depth]);
+    const products = [1, 2, 3].map((seed) => topi.dense(x, randomConstant([20, depth], 'float32', seed)));
+    const { rules, nests } = await expectRightOnWasm(
+      { inputs: [x], outputs: outputsOf(...products) },
+      { tolerance: { rtol: 1e-4, atol: 1e-3 } },
+    );
+    expect(rules).toEqual(['contraction']);
+    const isUpdate = ({ writes }) => writes?.[0].buffer.scope === 'local' && writes[0].buffer.name.includes('.acc');
+    const updates = nests.flatMap((nest) => statementsOf(nest)).filter(isUpdate);
+    expect(new Set(updates.map(({ writes }) => writes.length))).toEqual(new Set([1]));
+  });
+});
+
+test('a choice between a vector and a zero keeps the sign of that zero', async () => {
+  const x = input('x', [9]);
+  const inverse = (choose) => te.map([x], (v) => te.scalar(1, 'float32').div(choose(v)));
+  const outputs = [0, -0].flatMap((zero) => [
+    inverse((v) => te.select(v.gt(0), v, zero)),
+    inverse((v) => te.select(v.gt(0), zero, v)),
+  ]);
+  await expectRightOnWasm({ inputs: [x], outputs: { ...outputs } });
+});
+
 test('constant weights are packed at build time, unless that would widen them', async () => {
   const x = input('x', [9, 32]);
   const packed = await expectRule('contraction', [x], topi.dense(x, randomConstant([24, 32])));
