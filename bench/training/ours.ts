@@ -68,9 +68,11 @@ export async function ourForward(
   batch: Tensors,
   given: Tensors,
   isInference: boolean,
+  wide?: boolean,
 ): Promise<Step> {
   const { data, weights, loss } = forward(trained, isInference ? given : undefined);
-  const model = await (await build({ inputs: isInference ? data : [...data, ...weights], outputs: { loss } })).load();
+  const graph = { inputs: isInference ? data : [...data, ...weights], outputs: { loss } };
+  const model = await (await build(graph, { wide })).load();
   // The weights are copied in once, as they are for the step.
   const { inputs, outputs, run } = model.prepare();
   const copyIn = (tensors: Tensors): void => {
@@ -91,8 +93,13 @@ export function trainingGraph(model: TrainedModel): GraphLike {
   return { inputs: [...data, ...weights, ...state], outputs: { loss, ...next } };
 }
 
-export async function ourTraining(trained: TrainedModel, batch: Tensors, weights: Tensors): Promise<Step> {
-  const model = await (await build(trainingGraph(trained), { state: { 'kept.*': 'next.*' } })).load();
+export async function ourTraining(
+  trained: TrainedModel,
+  batch: Tensors,
+  weights: Tensors,
+  wide?: boolean,
+): Promise<Step> {
+  const model = await (await build(trainingGraph(trained), { state: { 'kept.*': 'next.*' }, wide })).load();
   await model.setState(named(weights));
   return async () => Number((await model.run(batch)).loss.data[0]);
 }
