@@ -27,6 +27,7 @@ function elemwiseGroupOf(stage: Compute): ElemwiseGroup | undefined {
     isInlinable(stage) &&
     !canFault &&
     !stage.labels.isBoundary &&
+    !stage.labels.isRepeated &&
     reads.every((read) => read.tag === ELEMWISE || shapeOf(read.producer) !== shape);
   return isElemwise ? { shape, inputs: new Set(stage.inputs), results: stage.outputs.length } : undefined;
 }

@@ -9,7 +9,7 @@ import { dominantStagesIn } from './edges.ts';
 import { isContraction, reduces } from './facts.ts';
 
 /** The factors of `product` over the loops of `first`, if it has loops of the same extents and takes every term. */
-function factorsOver({ definition: first }: Compute, { definition }: Compute): Expr[] {
+export function factorsOver({ definition: first }: Compute, { definition }: Compute): Expr[] {
   const [loops, own] = [first, definition].map(loopsOf);
   const isAlike = first.axes.length === definition.axes.length && sameShape(extentsOf(loops), extentsOf(own));
   if (!isAlike || !isConstant(definition.reduction?.where as Expr, 1)) return [];

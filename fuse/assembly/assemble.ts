@@ -10,7 +10,7 @@ import { productIn } from '../../te/patterns.ts';
 import { Tensor } from '../../te/tensor.ts';
 import type { PlannedGroup } from '../copies.ts';
 import { atElement, factsOf, isContraction, reduces } from '../facts.ts';
-import { areSiblingProducts } from '../sibling-products.ts';
+import { areSiblingProducts, factorsOver } from '../sibling-products.ts';
 import { isView } from '../views.ts';
 import {
   absorbEpilogues,
@@ -92,23 +92,28 @@ function stageBuilders({ plan, results }: PlannedGroup): { stages: StageBuilder[
     return loadRewriter(({ source }, indices) => load(made.get(source as Tensor) ?? source, indices))(viewless);
   };
 
-  const newOperands = (): Map<Tensor, Tensor>[] => [new Map(), new Map()];
-  const sharedOperands = areSiblingProducts(members) ? newOperands() : undefined;
+  // Each factor has operands of its own, even in `x · xᵀ`, since a rule places them apart. One that siblings share counts once.
+  const firstSibling = areSiblingProducts(members) ? members.find(reduces) : undefined;
+  const siblingOperands = [0, 1].map(() => new Map<Expr, Map<Tensor, Tensor>>());
+  const operandsOf = (stage: Compute, side: number): Map<Tensor, Tensor> => {
+    const factor = firstSibling && factorsOver(firstSibling, stage)[side];
+    const made = (factor && siblingOperands[side].get(factor)) ?? new Map<Tensor, Tensor>();
+    if (factor) siblingOperands[side].set(factor, made);
+    return made;
+  };
   const stages = members.filter(isStage).map((stage): StageBuilder => {
     const { axes, point } = spaceOf(stage);
     const { reduction } = stage.definition;
     const reduceAxes =
       reduction?.axes.map(({ name, extent }) => (isConstant(extent, 1) ? int(0) : new Axis(name, extent))) ?? [];
     const place = substitution(bind(factsOf(stage).loops, [...point, ...reduceAxes]));
-    // Each factor has operands of its own, even in `x · xᵀ`, since a rule places them apart.
     const product = reduction && isContraction(stage) ? productIn(reduction.sources[0]) : undefined;
-    const made = sharedOperands ?? newOperands();
     const withFactors = rewriter({
       before: (expr) =>
         expr === product
           ? withOperands(
               expr,
-              expr.operands.map((factor, i) => withOperandStages(place(factor), made[i])),
+              expr.operands.map((factor, i) => withOperandStages(place(factor), operandsOf(stage, i))),
             )
           : undefined,
     });
@@ -124,7 +129,7 @@ function stageBuilders({ plan, results }: PlannedGroup): { stages: StageBuilder[
       placeholders.set(output, placeholderFor(stage.name, definition, i));
       return { placeholder: placeholders.get(output) as Tensor };
     });
-    return { name: stage.name, definition, outputs, staysApart: isContraction(stage) && !sharedOperands };
+    return { name: stage.name, definition, outputs, staysApart: isContraction(stage) && !firstSibling };
   });
 
   const roots = results.map(({ value, into, place }): StageBuilder => {

@@ -1,5 +1,6 @@
-import { elementCount, type Scalar } from '../dtype.ts';
+import { elementCount, type Scalar, zeros } from '../dtype.ts';
 import type { Size, Source } from '../expr.ts';
+import { scalarsOf } from '../scalar.ts';
 import {
   type Allocate,
   type AllReduce,
@@ -17,7 +18,7 @@ import {
 import { certainOperands, postOrder } from '../traverse.ts';
 import { statementsOf } from '../traverse-stmt.ts';
 import { type Cell, Interpreter, type Thunk } from './expressions.ts';
-import { freshMemory, type Memory, positionIn } from './memory.ts';
+import { freshMemory, type Memory, memoryHolding, positionIn } from './memory.ts';
 
 // Runs a loop nest as ir/stmt.ts describes it, after any pass, and checks every access. Real targets cannot: wasm pads
 // its memory, and an out-of-bounds read of a local array or of shared memory just gives some number. The threads of a
@@ -92,8 +93,8 @@ class NestInterpreter {
   #locator(buffer: Source, verb: string): (indices: readonly Scalar[]) => [Memory, number] {
     const shape = buffer.shape.map((extent) => this.#exprs.number(extent));
     return (indices) => {
-      // A buffer that later passes find to be unneeded is not among the kernel's parameters.
-      if (!this.#memory.has(buffer)) this.#memory.set(buffer, [freshMemory(buffer.dtype, elementCount(shape))]);
+      // A buffer that later passes find to be unneeded is not among the kernel's parameters. Any values will do for it.
+      if (!this.#memory.has(buffer)) this.#memory.set(buffer, [memoryHolding(scalarsOf(zeros(buffer.dtype, shape)))]);
       const copies = this.#memory.get(buffer) as Memory[];
       // A vector starts inside the last axis and runs on along memory, past the end of a short row.
       const runsOn = (this.#exprs.lane.value as number) > 0 && indices.length > 1;

@@ -32,12 +32,14 @@ import { chainRule } from './rules/chain.ts';
 import { contractionRule } from './rules/contraction.ts';
 import { fewQueriesRule } from './rules/few-queries.ts';
 import { linksRule } from './rules/links.ts';
+import type { Machine } from './rules/machine.ts';
 import { matrixVectorRule } from './rules/matrix-vector.ts';
 import { pointwiseRule } from './rules/pointwise.ts';
 import { reductionRule } from './rules/reduction.ts';
 import { rowRule } from './rules/rows.ts';
 import { hasSlowSteps, sequentialRule } from './rules/sequential.ts';
 import { stencilRule } from './rules/stencil.ts';
+import { maxTileBytes } from './rules/tile.ts';
 import { shortfalls } from './shortfalls.ts';
 
 const graphPassesFor = (int8Activations: boolean): readonly GraphPass[] => [
@@ -66,7 +68,7 @@ const RULES = [
   pointwiseRule,
 ];
 
-const passesFor = (wide: boolean): readonly Pass[] => [
+const passesFor = (wide: boolean, machine: Machine): readonly Pass[] => [
   refuseBindings,
   removeSingleIterations,
   unrollChoices,
@@ -81,7 +83,7 @@ const passesFor = (wide: boolean): readonly Pass[] => [
   widenHalves,
   pinRoundings, // before expansion, while the model's products can be told from those inside functions
   expandOrShareFunctions, // on scalars, so that one expansion serves both kinds of code
-  stageEpilogues(wide ? { operations: -1, bytes: 512 } : { operations: 10, bytes: 256 }), // after expansion, which shows how long they are
+  stageEpilogues({ operations: wide ? -1 : 10, bytes: maxTileBytes(machine) }), // after expansion, which shows how long they are
   unrollLoops, // makes the indices of register tiles constant
   vectorizeLoops,
   narrowIntegers,
@@ -97,7 +99,7 @@ export function wasmTarget(wide: boolean, int8Activations = false): Target {
   return {
     graphPasses: graphPassesFor(int8Activations),
     rules: RULES.map((rule) => rule(machine)),
-    passes: passesFor(wide),
+    passes: passesFor(wide, machine),
     shortfalls,
     gpu: false,
     packsAhead: true,

@@ -1,5 +1,6 @@
 import { te, topi } from '../../index.ts';
 import { expectSameResults, groupsOf, weights } from '../support/fusion.ts';
+import { input } from '../support/tensors.ts';
 
 const x = te.placeholder([te.size('n'), 24], { name: 'x' });
 const layer = (from, width = 18) => topi.dense(from, weights(width, from.shape[1].value));
@@ -31,4 +32,18 @@ test('a product is no sibling of one that it needs', async () => {
   const square = te.placeholder([24, 24], { name: 'square' });
   const y = topi.matmul(square, topi.relu(topi.matmul(square, weights(24, 24))));
   expect((await expectSameResults({ inputs: [square], outputs: { y } })).groups).toHaveLength(2);
+});
+
+test('siblings may read different parts of one computed operand', async () => {
+  const [a, w] = [input('a', [64, 32]), input('w', [32, 64])];
+  const scaled = topi.multiply(w, 0.5);
+  const [left, right] = [0, 32].map((begin) =>
+    topi.matmul(a, topi.stridedSlice(scaled, { begin: [begin], end: [begin + 32], axes: [1] })),
+  );
+  const { groups } = await expectSameResults({ inputs: [a, w], outputs: { y: topi.multiply(left, right) } });
+  expect(groups.map(({ rule }) => rule)).toEqual(['contraction']);
+});
+
+test('a product with no columns gives empty rows', async () => {
+  await expectSameResults(graphOf(layer(x, 0)), { dims });
 });

@@ -14,6 +14,7 @@ import { average } from './reducing.ts';
 import { stage } from './stage.ts';
 import {
   isMostlyPadding,
+  placeOf,
   type Slide,
   slidesOver,
   tapsInside,
@@ -35,7 +36,14 @@ export interface PoolAttrs<Extent = number> extends WindowAttrs {
   readonly countIncludePad?: boolean;
 }
 
-type Pooling = (element: Expr, taps: readonly Axis[], slides: readonly Slide[], at: readonly Expr[]) => Expr;
+/** The window that gives the result `at`. `isInside` says whether the current tap lies in the input. */
+interface Window {
+  readonly slides: readonly Slide[];
+  readonly at: readonly Expr[];
+  readonly isInside: Expr;
+}
+
+type Pooling = (element: Expr, taps: readonly Axis[], window: Window) => Expr;
 
 /** Reduces each window of `x` (batch, channels, …) with `pooling`. Outside `x` the elements are `fill`, which must change nothing. */
 export function pool(x: Tensor, attrs: PoolAttrs<DimLike>, fill: Expr, pooling: Pooling): Tensor {
@@ -44,15 +52,13 @@ export function pool(x: Tensor, attrs: PoolAttrs<DimLike>, fill: Expr, pooling: 
   const read = isMostlyPadding(slides) ? undefined : windowReader(x, slides, fill);
   const body = (indices: Expr[]): Expr => {
     const [n, c, ...position] = indices;
-    if (read)
-      return pooling(
-        read(n, c, position),
-        slides.map(({ tap }) => tap),
-        slides,
-        indices,
-      );
+    if (read) {
+      const taps = slides.map(({ tap }) => tap);
+      const { isInside } = placeOf(slides, position, taps);
+      return pooling(read(n, c, position), taps, { slides, at: indices, isInside });
+    }
     const { axes, at, isInside } = tapsInside(slides, position);
-    return pooling(ifThenElse(isInside, x.at(n, c, ...at), fill), axes, slides, indices);
+    return pooling(ifThenElse(isInside, x.at(n, c, ...at), fill), axes, { slides, at: indices, isInside });
   };
   const shape = [x.shape[0], x.shape[1], ...slides.map(({ extent }) => extent)];
   return stage(shape, body, { tag: 'pool', requirements: slides.flatMap((slide) => slide.requirements) });
@@ -62,13 +68,13 @@ export function pool(x: Tensor, attrs: PoolAttrs<DimLike>, fill: Expr, pooling: 
 export function maxPool(x: Tensor, attrs: PoolAttrs<DimLike>): Tensor {
   const countdown = (taps: readonly Axis[]): Expr => volume(extentsOf(taps)).sub(flatIndex(taps, extentsOf(taps)));
   const pooled = pool(x, attrs, lowest(x.dtype), (element, taps) => max(element, taps));
-  // Of equal maxima, the first takes the whole gradient.
+  // Of equal maxima, the first takes the whole gradient. Padding may equal them, but is none.
   return withRule(pooled, [x], (head, y, [x]) => {
-    const first = pool(x, attrs, lowest(x.dtype), (element, taps, _, at) =>
-      max(select(attains(element, y.at(...at)), countdown(taps), 0), taps),
+    const first = pool(x, attrs, lowest(x.dtype), (element, taps, { at, isInside }) =>
+      max(select(isInside.and(attains(element, y.at(...at))), countdown(taps), 0), taps),
     );
     const chosen = (x: Tensor): Tensor =>
-      pool(x, attrs, toExpr(0, x.dtype), (element, taps, _, at) =>
+      pool(x, attrs, toExpr(0, x.dtype), (element, taps, { at }) =>
         sum(select(first.at(...at).eq(countdown(taps)), element, 0), taps),
       );
     return partialGradients(chosen, [x], head);
@@ -87,7 +93,7 @@ function countedTaps(slide: Slide, position: Expr, countsPadding: boolean): Expr
 
 /** The average of each window, over any number of spatial axes. */
 export function avgPool(x: Tensor, attrs: PoolAttrs): Tensor {
-  return pool(x, attrs, toExpr(0, x.dtype), (element, taps, slides, [, , ...position]) => {
+  return pool(x, attrs, toExpr(0, x.dtype), (element, taps, { slides, at: [, , ...position] }) => {
     const counts = slides.map((slide, i) => countedTaps(slide, position[i], !!attrs.countIncludePad));
     // With its padding, a window may have more elements than an index can count.
     const isHuge = estimateVolume(slides.map(({ tap }) => tap.extent)) > MAX_ELEMENTS;

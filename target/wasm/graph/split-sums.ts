@@ -35,8 +35,9 @@ function chooseCut(axes: readonly Axis[], fewest: number): Cut | undefined {
     const inner = axes.slice(i + 1);
     const extent = constantOf(axis.extent) ?? 1;
     const lengths = Array.from({ length: Math.min(extent, MIN_TERMS) }, (_, j) => j + 1);
+    // A chunk of a free size could be too short to pay for its results.
     return lengths
-      .filter((length) => extent % length === 0)
+      .filter((length) => extent % length === 0 && areFixed(inner))
       .map((length) => ({ axis, length, terms: length * pointsIn(inner) }));
   });
   const misfit = ({ terms }: { terms: number }): number => Math.abs(Math.log(terms / CHUNK_TERMS));

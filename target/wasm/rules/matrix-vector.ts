@@ -69,7 +69,10 @@ export const matrixVectorRule = (machine: Machine): Rule => ({
     const loops = [...steps.flat().filter((axis) => !fields.includes(axis)), ...fields];
     const registers = REGISTERS[stages.isByBlocks ? 'byBlocks' : fields.length > 0 ? 'withFields' : 'plain'];
     const usual = Math.max(1, Math.floor((registers * machine.lanes) / (lanes * sums)));
-    const together = Math.min(knob('panels', usual, [1, 2, 3, 4, 6, 8]), Math.ceil(estimate(column.extent) / lanes));
+    const together = Math.min(
+      knob('panels', usual, [1, 2, 3, 4, 6, 8]),
+      Math.ceil(estimate(column.extent) / lanes) || 1,
+    );
     const finish = (stage: Stage, outer: readonly Axis[], columns: Axis, inner: readonly Axis[]): void => {
       const [panel, lane] = stage.split(columns, { factor: lanes });
       stage

@@ -42,10 +42,11 @@ export function chooseProduct(group: AssembledGroup, op: Compute, stage: Stage):
   const withoutScales = (product: Product): Product =>
     hasDots(op.definition) ? { ...product, operations: product.sums } : product;
   // The taps and the channels of a weights' gradient go in the image's order, so that a tile reads neighbours.
-  const withRowsInOrder = (product: Product, [image] = product.scalars): Product =>
-    hasWideWindows(op.definition)
-      ? { ...product, rows: product.rows.toSorted((a, b) => strideIn(image, b) - strideIn(image, a)) }
-      : product;
+  const withRowsInOrder = (product: Product): Product => {
+    const stride = (axis: Axis): number => strideIn(product.scalars[0], axis);
+    const rows = product.rows.toSorted((a, b) => stride(b) - stride(a));
+    return hasWideWindows(op.definition) ? { ...product, rows } : product;
+  };
   return stage.axes
     .flatMap((column) => productAlong(stage.record.definition, column) ?? [])
     .map((product) => withRowsInOrder(withoutScales(product)))

@@ -51,13 +51,16 @@ function shapesFor({ sums, operations }: Product, machine: Machine): number[][] 
 
 /**
  * Three products of one factor would take nine registers, which spill without a fused multiply-add. So each is given a
- * whole tile, and the pass `stage-epilogues` then has them take turns.
+ * whole tile. That is more than `maxTileBytes`, so the pass `stage-epilogues` has them take turns.
  */
 function inTurns(product: Product): Product {
   const { sums, operations, scalars, vectors } = product;
   const areSiblings = sums > 2 && operations === sums && scalars.length === 1 && vectors.length === sums;
   return areSiblings ? { ...product, vectors: vectors.slice(0, 1), sums: 1, operations: 1 } : product;
 }
+
+/** What the accumulators of one tile may take: sixteen registers. */
+export const maxTileBytes = ({ lanes }: Machine): number => 16 * 4 * lanes;
 
 /** The register tile that covers the product in the fewest cycles. */
 export function chooseTile(rowCount: number, given: Product, machine: Machine, knob: Knob): Tile {

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { te, topi } from '../../../index.ts';
+import { build, te, topi } from '../../../index.ts';
 import { pointsIn } from '../../../ir/estimate.ts';
 import { stagesOf } from '../../../te/definition.ts';
 import { Dice } from '../../support/dice.ts';
@@ -162,6 +162,15 @@ test.each([
   const sums = stagesOf(te.gradient(y, [x])).flatMap(({ definition }) => definition.reduction ?? []);
   expect(sums).toHaveLength(count);
   expect(sums.reduce((terms, { axes }) => terms + pointsIn(axes), 0)).toBe(count === 4 ? 9 * 3 * 3 : 9 * 2 * 2);
+});
+
+test('a sum over images of free sizes is not cut into chunks, whose results could outgrow them', async () => {
+  const [x, w] = [input('x', [te.size('n'), 64, te.size('h'), te.size('w')]), input('w', [64, 64, 5, 5])];
+  const y = topi.conv2d(x, w, { padding: 2 });
+  const head = input('head', y.shape);
+  const { groups } = await build({ inputs: [x, head], outputs: { dw: te.gradient(y, [w], head)[0] } });
+  expect(groups.map(({ rule }) => rule)).toContain('contraction');
+  expect(groups.flatMap(({ stages }) => stages)).not.toContain('conv2d.backward.chunks');
 });
 
 test('together may list a node of which only the gradient is needed', async () => {

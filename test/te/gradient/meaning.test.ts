@@ -26,6 +26,12 @@ describe('at ties and kinks the result is that of PyTorch', () => {
     ['maximum', (x) => topi.maximum(x, 1), [0, 1, 2], [0, 0.5, 1]],
     ['max', topi.max, [3, 1, 3], [0.5, 0, 0.5]],
     ['a max pool', (x) => topi.maxPool1d(x, { poolSize: 2 }), [[[3, 3, 3]]], [1, 1, 0]],
+    [
+      'one whose padding ties',
+      (x) => topi.maxPool1d(x, { poolSize: 3, padding: 1 }),
+      [[Array(4).fill(-Infinity)]],
+      [2, 1, 1, 0],
+    ],
     ['a global one', topi.globalMaxPool, [[[1, 3, 3]]], [0, 1, 0]],
     ['atan2', (x) => te.map([x], (v) => te.atan2(v, v)), [0], [0]],
     ['norm', topi.norm, [0, 0], [0, 0]],

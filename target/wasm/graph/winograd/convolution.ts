@@ -73,7 +73,9 @@ function insideZeros(image: Expr): Load | undefined {
 
 /**
  * The gradient as a sum over the pixels of the input, whose windows slide over the results' gradient instead. The
- * input's own gradient takes the same windows, so the two can share their transform.
+ * input's own gradient takes the same windows, so the two can share their transform. Along one axis, with `u = y + k - before`:
+ *
+ *     dw[k] = Σ_y head[y] · x[y + k - before]  =  Σ_u x[u] · head[u + (2 - k) - (2 - before)]
  */
 function turnedRound(gradient: Convolution, padded: Expr): Convolution | undefined {
   const { other, pixel, taps, filter, channel } = gradient;
