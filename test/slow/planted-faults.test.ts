@@ -40,8 +40,8 @@ const FAULTS = {
   'both factors of a product share one operand stage': {
     edit: [
       'fuse/assembly/assemble.ts',
-      'withOperandStages(place(factor), made[i])',
-      'withOperandStages(place(factor), made[0])',
+      'withOperandStages(place(factor), operandsOf(stage, i))',
+      'withOperandStages(place(factor), (operandsOf.shared ??= new Map()))',
     ],
     caught: /after the pass "assemble", the group ".*" has two factors read the operand "subtract.operand"/,
     graph({ topi, input }) {
