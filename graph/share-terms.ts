@@ -1,5 +1,5 @@
 import { simplify } from '../ir/arith/simplify.ts';
-import { constantOf, int, load, select } from '../ir/construct.ts';
+import { constantOf, int, load, selectCase } from '../ir/construct.ts';
 import { estimateVolume } from '../ir/estimate.ts';
 import { type Axis, type Expr, Value } from '../ir/expr.ts';
 import { isFloatFunction } from '../ir/operations.ts';
@@ -68,9 +68,10 @@ function unrolled({ definition, labels, shape }: Compute, reduction: Reduction, 
   );
   const [axes, position, count] = [axesFor(shape), definition.axes.indexOf(axis), definition.values.length];
   const values = definition.values.map((_, value) =>
-    points
-      .map((_, point) => load(tuple.outputs[point * count + value], axes.toSpliced(position, 1)))
-      .reduceRight((later, own, point) => select(axes[position].eq(point), own, later)),
+    selectCase(
+      axes[position],
+      points.map((_, point) => load(tuple.outputs[point * count + value], axes.toSpliced(position, 1))),
+    ),
   );
   return new Compute({ axes, values }, { name: labels.name, origin: labels.origin }).outputs;
 }

@@ -76,6 +76,10 @@ export const select = (condition: ExprLike, a: ExprLike, b: ExprLike): Expr => c
 /** `a` where `condition` holds, else `b`. Only the chosen arm is evaluated, so the condition guards its loads. */
 export const ifThenElse = (condition: ExprLike, a: ExprLike, b: ExprLike): Expr => choose(condition, a, b, true);
 
+/** The one of `cases` that `index` counts to, as a chain of `select`s. */
+export const selectCase = (index: Expr, cases: readonly Expr[]): Expr =>
+  cases.reduceRight((later, own, i) => select(index.eq(i), own, later));
+
 export function load(source: Source, indices: readonly Expr[]): Expr {
   return intern(`load ${source.id}`, indices, () => new Load(source, indices), source);
 }

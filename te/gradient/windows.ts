@@ -1,7 +1,7 @@
 import { boundsTests, extremesOf } from '../../ir/arith/in-bounds.ts';
 import { andThen } from '../../ir/arith/loaded-bounds.ts';
 import { simplify } from '../../ir/arith/simplify.ts';
-import { allOf, bool, constantOf, int, load, select } from '../../ir/construct.ts';
+import { allOf, bool, constantOf, int, load, selectCase } from '../../ir/construct.ts';
 import { MAX_RANK } from '../../ir/dtype.ts';
 import { pointsIn } from '../../ir/estimate.ts';
 import { Axis, type Expr, isPure, type Load } from '../../ir/expr.ts';
@@ -111,8 +111,7 @@ export function productTotal(
   const apart = (chosen: readonly Expr[]): Expr | undefined => {
     if (chosen.length === phases.length) return asProduct(inPhase(chosen), rows);
     const cases = Array.from({ length: periods[chosen.length] }, (_, phase) => apart([...chosen, int(phase)]));
-    if (cases.includes(undefined)) return undefined;
-    return (cases as Expr[]).reduceRight((later, own, phase) => select(phases[chosen.length].eq(phase), own, later));
+    return cases.includes(undefined) ? undefined : selectCase(phases[chosen.length], cases as Expr[]);
   };
   const termsIn = (at: readonly Expr[]): number => pointsIn(inPhase(at).free);
   const fewest = Math.min(termsIn(periods.map(() => int(0))), termsIn(periods.map((period) => int(period - 1))));

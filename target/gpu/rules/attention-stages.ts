@@ -2,7 +2,7 @@
 // A row then belongs to four neighbouring lanes, and all that a thread computes stays in its registers but the weights.
 
 import { proves, simplify } from '../../../ir/arith/simplify.ts';
-import { allOf, bool, constant, ifThenElse, int, select } from '../../../ir/construct.ts';
+import { allOf, bool, constant, ifThenElse, int, select, selectCase } from '../../../ir/construct.ts';
 import type { DType } from '../../../ir/dtype.ts';
 import { pointsIn } from '../../../ir/estimate.ts';
 import { Axis, type Expr, Value } from '../../../ir/expr.ts';
@@ -202,7 +202,7 @@ export function attentionStages(
       .mul(2)
       .add(column.floorMod(2));
     const all = merged.outputs.map((output) => output.at(...place));
-    const own = all.slice(-count).reduceRight((later, each, c) => select(position.eq(c), each, later));
+    const own = selectCase(position, all.slice(-count));
     return [...all.slice(0, -count), own];
   };
   // On an axis that ends within one round of the lanes, the remainders that name a lane would be simplified away.

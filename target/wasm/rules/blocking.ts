@@ -67,14 +67,12 @@ export function chooseBlocks(
   // Columns make up the tasks that rows do not give.
   const strips = Math.ceil(tasks / Math.ceil(rowCount / blockRows));
   const share = column.extent.kind === 'const' ? Math.ceil(panelCount / strips) : MAX_PANELS;
+  const mostPanels = column.extent.kind === 'const' ? panelCount : Infinity;
   const fewest = Math.ceil((slides ? MIN_WINDOW_STRIP : MIN_STRIP) / tile.lanes);
   return {
     rows: blockRows,
     blockPanels,
-    stripPanels:
-      prepares === 'scalars'
-        ? Math.max(share, Math.min(fewest, column.extent.kind === 'const' ? panelCount : fewest))
-        : Math.min(share, blockPanels),
+    stripPanels: prepares === 'scalars' ? Math.max(share, Math.min(fewest, mostPanels)) : Math.min(share, blockPanels),
   };
 }
 

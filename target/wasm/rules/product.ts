@@ -41,11 +41,12 @@ export function chooseProduct(group: AssembledGroup, op: Compute, stage: Stage):
   // A quantised product applies its scales between blocks, so they take no part in a step.
   const withoutScales = (product: Product): Product =>
     hasDots(op.definition) ? { ...product, operations: product.sums } : product;
+  const isWeightsGradient = hasWideWindows(op.definition);
   // The taps and the channels of a weights' gradient go in the image's order, so that a tile reads neighbours.
   const withRowsInOrder = (product: Product): Product => {
+    if (!isWeightsGradient) return product;
     const stride = (axis: Axis): number => strideIn(product.scalars[0], axis);
-    const rows = product.rows.toSorted((a, b) => stride(b) - stride(a));
-    return hasWideWindows(op.definition) ? { ...product, rows } : product;
+    return { ...product, rows: product.rows.toSorted((a, b) => stride(b) - stride(a)) };
   };
   return stage.axes
     .flatMap((column) => productAlong(stage.record.definition, column) ?? [])

@@ -42,8 +42,9 @@ export const stencilRule = (machine: Machine): Rule => ({
     const found = sliding.length > 0 && !isRagged ? soleReduction(group) : undefined;
     if (!found) return undefined;
     const { op, schedule, stage } = found;
-    const walk = walkOf(exprsIn(op.definition), storeAddresses(group, op), hasFixedLayout);
-    const row = pixelRow(stage.axes, walkOf(exprsIn(op.definition), storeAddresses(group, op)));
+    const stores = storeAddresses(group, op);
+    const walk = walkOf(exprsIn(op.definition), stores, hasFixedLayout);
+    const row = pixelRow(stage.axes, walkOf(exprsIn(op.definition), stores));
     const singles = stage.axes.map((axis) => [axis]);
     const run = row ?? (cheapestRun(singles, walk) as Run);
     const along = stage.fuse(...run);
@@ -51,7 +52,7 @@ export const stencilRule = (machine: Machine): Rule => ({
     // Outputs side by side gain nothing unless they share loads or cache lines.
     const isShared = (axis: Axis): boolean =>
       !terms.every((term) => readsApart(op.definition, term, axis)) ||
-      storeAddresses(group, op).some((address) => strideOf(address, axis) === 1);
+      stores.some((address) => strideOf(address, axis) === 1);
     const beside = sliding.findLast((axis) => !run.includes(axis) && (isShared(axis) || !isShort(stage)));
     const steps = stage.reduceAxes;
     const sumBytes = Math.min(4, ...terms.flatMap(({ dtype }) => (isFloat(dtype) ? [] : [bytesOf(dtype)])));

@@ -77,9 +77,9 @@ function insideZeros(image: Expr): Load | undefined {
  *
  *     dw[k] = Σ_y head[y] · x[y + k - before]  =  Σ_u x[u] · head[u + (2 - k) - (2 - before)]
  */
-function turnedRound(gradient: Convolution, padded: Expr): Convolution | undefined {
+function turnedRound(gradient: Convolution): Convolution | undefined {
   const { other, pixel, taps, filter, channel } = gradient;
-  const input = insideZeros(padded);
+  const input = insideZeros(gradient.image);
   const places = pixel.map((axis) => input?.indices.findIndex((index) => uses(index, axis)) ?? -1);
   if (!input || places.includes(-1)) return undefined;
   const before = places.map((place, i) => simplify(pixel[i].add(taps[i]).sub(input.indices[place])));
@@ -107,7 +107,6 @@ export function asConvolution(stage: Compute): Convolution | undefined {
   const forward = rolesOf(image, kept, reduction.axes);
   const roles = forward ?? rolesOf(image, reduction.axes, kept);
   if (!roles) return undefined;
-  const padded = withPadding(image);
-  const convolution = { ...roles, isGradient: !forward, image: padded, other, filter };
-  return (!forward && turnedRound(convolution, padded)) || convolution;
+  const convolution = { ...roles, isGradient: !forward, image: withPadding(image), other, filter };
+  return (!forward && turnedRound(convolution)) || convolution;
 }

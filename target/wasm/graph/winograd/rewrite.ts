@@ -3,7 +3,7 @@ import type { Graph } from '../../../../graph/graph.ts';
 import { isPinned } from '../../../../graph/node-names.ts';
 import { rewriteStages } from '../../../../graph/rewrite.ts';
 import { simplify } from '../../../../ir/arith/simplify.ts';
-import { allOf, ifThenElse, int, load, select } from '../../../../ir/construct.ts';
+import { allOf, ifThenElse, int, load, selectCase } from '../../../../ir/construct.ts';
 import { bytesOf } from '../../../../ir/dtype.ts';
 import { estimate, pointsIn } from '../../../../ir/estimate.ts';
 import { Axis, type Expr } from '../../../../ir/expr.ts';
@@ -20,9 +20,6 @@ import { SCHEMES, type Scheme, type Transform } from './schemes.ts';
 // there as one matrix product for each point, and taken back. For the weights' gradient, the tile of results and the
 // weights change places: the one is taken to the points, the products sum over the tiles, and the other comes back.
 
-const choose = (index: Expr, cases: readonly Expr[]): Expr =>
-  cases.reduceRight((rest, value, i) => select(index.eq(i), value, rest));
-
 /** Gives an element of a square, by its row and its column. */
 type Square = (at: readonly Expr[]) => Expr;
 
@@ -30,9 +27,9 @@ type Square = (at: readonly Expr[]) => Expr;
 function alongBoth(transform: Transform, side: number, element: Square, [y, x]: readonly Expr[]): Expr {
   const range = Array.from({ length: side }, (_, i) => int(i));
   const columns = range.map((column) => transform(range.map((row) => element([row, column]))));
-  return choose(
+  return selectCase(
     y,
-    columns[0].map((_, row) => choose(x, transform(columns.map((column) => column[row])))),
+    columns[0].map((_, row) => selectCase(x, transform(columns.map((column) => column[row])))),
   );
 }
 

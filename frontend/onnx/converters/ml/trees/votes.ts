@@ -1,3 +1,4 @@
+import { selectCase } from '../../../../../ir/construct.ts';
 // Combines the votes of the leaves that each row reaches, in the way that suits how they are spread over the targets.
 
 import { stopFusion } from '../../../../../graph/boundary.ts';
@@ -112,7 +113,10 @@ function asTuple(roots: readonly Tree[], ballot: Ballot): Tensor {
     Array.from({ length: targets }, (_, target) => combiner.reduce(weights.at(end(row, tree), target), tree));
   const totals = computeStage([x.shape[0]], totalsOf, TRUSTED).map(stopFusion);
   return stage([x.shape[0], targets], ([row, target]) =>
-    totals.map((total) => total.at(row)).reduceRight((later, total, i) => select(target.eq(i), total, later)),
+    selectCase(
+      target,
+      totals.map((total) => total.at(row)),
+    ),
   );
 }
 
